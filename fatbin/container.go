@@ -1,0 +1,123 @@
+// Package fatbin models NVIDIA's container for device code: its format, the
+// architectures in it, and which of its images a GPU loads.
+//
+// NVIDIA documents the compatibility rules but not the format. The layout here
+// was observed in the output of CUDA 9.2 to 13.1. All of it is little-endian:
+//
+//	+--------------------+ u32 0xBA55ED50, u16 version 1, u16 header size 16,
+//	| container header   | u64 size of all entries
+//	+--------------------+
+//	| entry header       | 64 bytes or more: see entryHeader
+//	| payload            | a cubin, PTX or other image, padded to 8 bytes
+//	+--------------------+
+//	| entry header ...   |
+//
+// An entry holds no offset that leads outside it, so it can be copied whole
+// into another container without being decompressed or understood.
+package fatbin
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+)
+
+const (
+	// Magic is how every container starts: the magic number, version and header size.
+	Magic = "\x50\xed\x55\xba\x01\x00\x10\x00"
+	// HeaderSize is the size of a container's header, and so of an empty container.
+	HeaderSize = 16
+
+	// maxImages is over fifty times what the largest container seen holds.
+	maxImages = 1 << 16
+)
+
+var le = binary.LittleEndian
+
+// A Container is a set of images, from which the driver picks one for the GPU.
+// It holds positions in the file that it was read from, not contents.
+type Container struct {
+	Offset int64
+	Size   int64 // header included
+	Images []Image
+}
+
+// Read reads the headers of the container at offset, which must end by end.
+func Read(r io.ReaderAt, offset, end int64) (Container, error) {
+	c, err := read(r, offset, end)
+	if err != nil {
+		return Container{}, fmt.Errorf("container at %#x: %w", offset, err)
+	}
+	return c, nil
+}
+
+func read(r io.ReaderAt, offset, end int64) (Container, error) {
+	c := Container{Offset: offset}
+	if offset < 0 || end < offset || end-offset < HeaderSize {
+		return c, errors.New("the header is cut short")
+	}
+	var buf [entryHeaderSize]byte
+	if err := readAt(r, buf[:HeaderSize], offset); err != nil {
+		return c, err
+	}
+	if string(buf[:len(Magic)]) != Magic {
+		return c, fmt.Errorf("starts with % x, which is not a version 1 fatbin header", buf[:len(Magic)])
+	}
+	size, room := le.Uint64(buf[8:]), end-offset-HeaderSize
+	if size > uint64(room) {
+		return c, fmt.Errorf("claims %d bytes, but only %d follow", size, room)
+	}
+	c.Size = HeaderSize + int64(size)
+
+	for at, end := offset+HeaderSize, offset+c.Size; at < end; {
+		if len(c.Images) == maxImages {
+			return c, fmt.Errorf("holds more than %d images, which is cuthin's limit", maxImages)
+		}
+		if end-at < entryHeaderSize {
+			return c, fmt.Errorf("entry at %#x: the header is cut short", at)
+		}
+		if err := readAt(r, buf[:], at); err != nil {
+			return c, err
+		}
+		image, err := decodeEntryHeader(buf[:]).image(at, end)
+		if err != nil {
+			return c, fmt.Errorf("entry at %#x: %w", at, err)
+		}
+		c.Images = append(c.Images, image)
+		at += image.Size
+	}
+	return c, nil
+}
+
+// Header returns the header of a container whose entries take size bytes. The
+// entries follow it back to back.
+func Header(size int64) []byte { return le.AppendUint64([]byte(Magic), uint64(size)) }
+
+// Write writes a container that holds the given images of r, unchanged.
+func Write(w io.Writer, r io.ReaderAt, images []Image) error {
+	var size int64
+	for _, image := range images {
+		size += image.Size
+	}
+	if _, err := w.Write(Header(size)); err != nil {
+		return err
+	}
+	for _, image := range images {
+		if _, err := io.CopyN(w, io.NewSectionReader(r, image.Offset, image.Size), image.Size); err != nil {
+			return fmt.Errorf("entry at %#x: %w", image.Offset, err)
+		}
+	}
+	return nil
+}
+
+func readAt(r io.ReaderAt, p []byte, offset int64) error {
+	n, err := r.ReadAt(p, offset)
+	switch {
+	case n == len(p):
+		return nil
+	case err == io.EOF:
+		return fmt.Errorf("the file ends at %#x, in the middle of it", offset+int64(n))
+	}
+	return err
+}

@@ -1,0 +1,203 @@
+package fatbin
+
+import (
+	"fmt"
+	"io"
+	"strings"
+)
+
+// A Kind says what an image holds. Other values than those named here occur.
+type Kind uint16
+
+const (
+	PTX   Kind = 1 // assembly text, which the driver compiles at load time
+	Cubin Kind = 2 // machine code
+	LTO   Kind = 8 // compiler IR, for link-time optimisation
+
+	// An index is reported to list the container's other entries by position.
+	kindIndex Kind = 0x20
+)
+
+// String returns ptx, cubin, lto, or the number of another kind.
+func (k Kind) String() string {
+	switch k {
+	case PTX:
+		return "ptx"
+	case Cubin:
+		return "cubin"
+	case LTO:
+		return "lto"
+	}
+	return fmt.Sprintf("kind-%#x", uint16(k))
+}
+
+const (
+	flagLZ4        = 1 << 13
+	flagZstd       = 1 << 15
+	flagObfuscated = 1 << 16
+	flagSpecific   = 1 << 20
+	flagFamily     = 1 << 21
+
+	entryHeaderSize = 64
+)
+
+// entryHeader holds the fields that this package understands. A rewrite puts
+// them over the bytes that it read, so the others survive: a version at 0x02,
+// a key at 0x30, and everything from 0x40 on.
+type entryHeader struct {
+	Kind         Kind   // 0x00
+	HeaderSize   uint32 // 0x04
+	PaddedSize   uint64 // 0x08 of the payload
+	StoredSize   uint32 // 0x10 exact, if compressed; else 0
+	OptionsAt    uint32 // 0x14 where a u32 offset and a u32 length of the options lie, or 0
+	Minor, Major uint16 // 0x18 code version
+	Arch         uint32 // 0x1c
+	NameAt       uint32 // 0x20
+	NameSize     uint32 // 0x24
+	Flags        uint64 // 0x28
+	PlainSize    uint64 // 0x38 if compressed; else 0
+}
+
+func decodeEntryHeader(b []byte) entryHeader {
+	return entryHeader{
+		Kind(le.Uint16(b)), le.Uint32(b[0x04:]), le.Uint64(b[0x08:]), le.Uint32(b[0x10:]), le.Uint32(b[0x14:]),
+		le.Uint16(b[0x18:]), le.Uint16(b[0x1a:]), le.Uint32(b[0x1c:]), le.Uint32(b[0x20:]), le.Uint32(b[0x24:]),
+		le.Uint64(b[0x28:]), le.Uint64(b[0x38:]),
+	}
+}
+
+// putOver writes the fields that a rewrite may change.
+func (h entryHeader) putOver(b []byte) {
+	le.PutUint32(b[0x04:], h.HeaderSize)
+	le.PutUint64(b[0x08:], h.PaddedSize)
+	le.PutUint32(b[0x10:], h.StoredSize)
+	le.PutUint32(b[0x20:], h.NameAt)
+	le.PutUint32(b[0x24:], h.NameSize)
+	le.PutUint64(b[0x28:], h.Flags)
+	le.PutUint64(b[0x38:], h.PlainSize)
+}
+
+// An Image is one entry of a container.
+type Image struct {
+	Kind        Kind
+	Compression Compression
+	// Obfuscated is set if only NVIDIA's tools can read the payload.
+	Obfuscated bool
+	// Major and Minor are the code's version: for PTX, that of its ISA.
+	Major, Minor uint16
+	Arch         Arch
+	// Offset and Size place the whole entry, header included, in the file.
+	Offset, Size int64
+}
+
+// String returns the name that nvcc gives the code: sm_90a, compute_90 or lto_90.
+func (im Image) String() string {
+	switch im.Kind {
+	case Cubin:
+		return im.Arch.String()
+	case PTX:
+		return "compute_" + im.Arch.Short()
+	}
+	return im.Kind.String() + "_" + im.Arch.Short()
+}
+
+// image checks the header of the entry at offset, which must end by end.
+func (h entryHeader) image(offset, end int64) (Image, error) {
+	room := uint64(end - offset)
+	if h.HeaderSize < entryHeaderSize || uint64(h.HeaderSize) > room {
+		return Image{}, fmt.Errorf("claims a header of %d bytes, where %d to %d would fit", h.HeaderSize, entryHeaderSize, room)
+	}
+	if room -= uint64(h.HeaderSize); h.PaddedSize > room {
+		return Image{}, fmt.Errorf("claims %d bytes, but its container has only %d left", h.PaddedSize, room)
+	}
+	im := Image{
+		Kind: h.Kind, Obfuscated: h.Flags&flagObfuscated != 0, Major: h.Major, Minor: h.Minor,
+		Arch: Arch{Number: int(h.Arch)}, Offset: offset, Size: int64(h.HeaderSize) + int64(h.PaddedSize),
+	}
+	switch {
+	case h.Flags&flagSpecific != 0:
+		im.Arch.Suffix = Specific
+	case h.Flags&flagFamily != 0:
+		im.Arch.Suffix = Family
+	}
+	switch {
+	case h.Flags&flagZstd != 0:
+		im.Compression = Zstd
+	case h.Flags&flagLZ4 != 0:
+		im.Compression = LZ4
+	}
+	if h.Kind != Cubin && h.Kind != PTX {
+		return im, nil
+	}
+	if h.Arch < 10 || h.Arch > 9999 {
+		return Image{}, fmt.Errorf("is a %v for architecture %d, which cannot exist", h.Kind, h.Arch)
+	}
+	if im.Compression != Raw && uint64(h.StoredSize) > h.PaddedSize {
+		return Image{}, fmt.Errorf("claims %d compressed bytes in a payload of %d", h.StoredSize, h.PaddedSize)
+	}
+	return im, nil
+}
+
+// maxHeaderSize bounds the name and options of an entry that is opened.
+const maxHeaderSize = 1 << 20
+
+// header reads the entry's whole header again.
+func (im Image) header(r io.ReaderAt) (entryHeader, []byte, error) {
+	raw := make([]byte, entryHeaderSize)
+	if err := readAt(r, raw, im.Offset); err != nil {
+		return entryHeader{}, nil, err
+	}
+	h := decodeEntryHeader(raw)
+	if _, err := h.image(im.Offset, im.Offset+im.Size); err != nil {
+		return h, nil, err
+	}
+	if h.HeaderSize > maxHeaderSize {
+		return h, nil, fmt.Errorf("has a header of %d bytes; cuthin's limit is %d", h.HeaderSize, maxHeaderSize)
+	}
+	raw = make([]byte, h.HeaderSize)
+	return h, raw, readAt(r, raw, im.Offset)
+}
+
+// Name returns the entry's identifier, often its source file. Most have none.
+func (im Image) Name(r io.ReaderAt) (string, error) {
+	h, raw, err := im.header(r)
+	if err != nil {
+		return "", im.wrap(err)
+	}
+	return im.text(raw, h.NameAt, h.NameSize)
+}
+
+// Options returns the ptxas options that nvcc recorded with a PTX image.
+func (im Image) Options(r io.ReaderAt) (string, error) {
+	h, raw, err := im.header(r)
+	if err != nil || h.OptionsAt == 0 || im.Kind != PTX {
+		return "", im.wrap(err)
+	}
+	place, err := im.field(raw, h.OptionsAt, 8)
+	if err != nil {
+		return "", err
+	}
+	return im.text(raw, le.Uint32(place), le.Uint32(place[4:]))
+}
+
+func (im Image) text(header []byte, at, size uint32) (string, error) {
+	b, err := im.field(header, at, size)
+	return strings.Trim(string(b), "\x00 "), err
+}
+
+func (im Image) field(header []byte, at, size uint32) ([]byte, error) {
+	if size == 0 {
+		return nil, nil
+	}
+	if uint64(at)+uint64(size) > uint64(len(header)) {
+		return nil, im.wrap(fmt.Errorf("a field of %d bytes at %#x lies outside its header", size, at))
+	}
+	return header[at : at+size], nil
+}
+
+func (im Image) wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%v entry at %#x: %w", im, im.Offset, err)
+}

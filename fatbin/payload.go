@@ -1,0 +1,155 @@
+package fatbin
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/klauspost/compress/zstd"
+	"github.com/pierrec/lz4/v4"
+)
+
+// A Compression is how an image's payload is stored.
+type Compression uint8
+
+const (
+	Raw  Compression = iota
+	LZ4              // one block, with no frame
+	Zstd             // one frame
+)
+
+// String returns raw, lz4 or zstd.
+func (c Compression) String() string {
+	switch c {
+	case LZ4:
+		return "lz4"
+	case Zstd:
+		return "zstd"
+	}
+	return "raw"
+}
+
+const (
+	// maxPayload bounds an image that is opened, before and after decompression.
+	maxPayload = 1 << 30
+	// Each byte of an LZ4 block yields at most this many.
+	maxLZ4Ratio = 255
+)
+
+// The constructors fail only on bad options.
+var (
+	zstdEncoder = sync.OnceValue(func() *zstd.Encoder {
+		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBetterCompression), zstd.WithEncoderCRC(false))
+		return e
+	})
+	zstdDecoders = sync.Pool{New: func() any {
+		d, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true), zstd.WithDecoderMaxWindow(1<<27))
+		return d
+	}}
+)
+
+// Payload returns the image's code, decompressed. A raw payload keeps its padding.
+func (im Image) Payload(r io.ReaderAt) ([]byte, error) {
+	h, _, err := im.header(r)
+	if err != nil {
+		return nil, im.wrap(err)
+	}
+	code, err := im.payload(r, h)
+	return code, im.wrap(err)
+}
+
+func (im Image) payload(r io.ReaderAt, h entryHeader) ([]byte, error) {
+	stored, size := uint64(h.StoredSize), h.PlainSize
+	if im.Compression == Raw {
+		stored, size = h.PaddedSize, h.PaddedSize
+	}
+	switch {
+	case im.Obfuscated:
+		return nil, errors.New("the payload is obfuscated")
+	case size > maxPayload || stored > maxPayload:
+		return nil, fmt.Errorf("holds %d bytes of code; cuthin's limit is %d", max(size, stored), maxPayload)
+	case stored > h.PaddedSize, im.Compression == LZ4 && size > stored*maxLZ4Ratio:
+		return nil, fmt.Errorf("claims that %d of its %d bytes hold %d", stored, h.PaddedSize, size)
+	}
+	start := im.Offset + int64(h.HeaderSize)
+	if im.Compression == Zstd {
+		return unzstd(io.NewSectionReader(r, start, int64(stored)), int64(size))
+	}
+	data := make([]byte, stored)
+	if err := readAt(r, data, start); err != nil || im.Compression == Raw {
+		return data, err
+	}
+	code := make([]byte, size)
+	n, err := lz4.UncompressBlock(data, code)
+	return code, checkInflated(int64(n), int64(size), err)
+}
+
+// unzstd streams, so that memory follows what the frame really holds and not
+// what the header claims.
+func unzstd(src io.Reader, size int64) ([]byte, error) {
+	d := zstdDecoders.Get().(*zstd.Decoder)
+	defer zstdDecoders.Put(d)
+	if err := d.Reset(src); err != nil {
+		return nil, err
+	}
+	code, err := io.ReadAll(io.LimitReader(d, size+1))
+	return code, checkInflated(int64(len(code)), size, err)
+}
+
+func checkInflated(got, want int64, err error) error {
+	if err != nil {
+		return fmt.Errorf("the compressed payload is damaged: %w", err)
+	}
+	if got != want {
+		return fmt.Errorf("the payload does not decompress to the %d bytes that its header states", want)
+	}
+	return nil
+}
+
+// Recode returns the whole entry with its code stored as c, or raw if c does
+// not make it smaller. A name that is not empty replaces the entry's own.
+// Every other field stays as it is.
+func (im Image) Recode(r io.ReaderAt, c Compression, name string) ([]byte, error) {
+	h, entry, err := im.header(r)
+	if err != nil {
+		return nil, im.wrap(err)
+	}
+	code, err := im.payload(r, h)
+	if err != nil {
+		return nil, im.wrap(err)
+	}
+	if name != "" {
+		h.NameAt, h.NameSize = uint32(len(entry)), uint32(len(name))
+		entry = pad8(append(append(entry, name...), 0))
+		h.HeaderSize = uint32(len(entry))
+	}
+
+	h.Flags &^= flagLZ4 | flagZstd
+	h.StoredSize, h.PlainSize = 0, 0
+	if packed, flag := compress(code, c); len(packed) > 0 && len(packed) < len(code) {
+		h.Flags |= flag
+		h.StoredSize, h.PlainSize = uint32(len(packed)), uint64(len(code))
+		code = packed
+	}
+	code = pad8(code)
+	h.PaddedSize = uint64(len(code))
+	h.putOver(entry)
+	return append(entry, code...), nil
+}
+
+func compress(code []byte, c Compression) (packed []byte, flag uint64) {
+	switch c {
+	case Zstd:
+		return zstdEncoder().EncodeAll(code, nil), flagZstd
+	case LZ4:
+		packed = make([]byte, lz4.CompressBlockBound(len(code)))
+		n, err := (&lz4.CompressorHC{Level: lz4.Level1}).CompressBlock(code, packed)
+		if err == nil {
+			return packed[:n], flagLZ4
+		}
+	}
+	return nil, 0
+}
+
+func pad8(b []byte) []byte { return append(b, make([]byte, -len(b)&7)...) }
