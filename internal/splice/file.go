@@ -1,0 +1,157 @@
+package splice
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// A File is a destination that appears whole or not at all. It is written
+// under a temporary name beside Path, checked, then renamed, so it never writes
+// through a link.
+type File struct {
+	Path string
+	// Mode is set exactly, whatever the umask. Zero means 0644.
+	Mode fs.FileMode
+	// Sync flushes the contents before the rename. Set it when Path holds the
+	// only copy of something.
+	Sync bool
+	// Check, if set, judges the finished file before it gets its name.
+	Check func(written *os.File, size int64) error
+}
+
+const tempSuffix = ".cuthin-tmp"
+
+// IsTemporary reports whether a file's name is one that [File.Write] uses.
+func IsTemporary(path string) bool {
+	name := filepath.Base(path)
+	return strings.HasPrefix(name, ".") && strings.HasSuffix(name, tempSuffix)
+}
+
+// tempPath depends on the destination alone, so that the next run finds what a
+// killed one left.
+func tempPath(path string) string {
+	dir, name := filepath.Split(path)
+	if len(name) > 200 {
+		name = fmt.Sprintf("%x", sha256.Sum256([]byte(name)))
+	}
+	return dir + "." + name + tempSuffix
+}
+
+// Write creates the file, and its folder, with what write puts in it.
+func (f File) Write(ctx context.Context, write func(*os.File) error) error {
+	// A rename would put a plain file in the place of a device such as /dev/null.
+	if info, err := os.Lstat(f.Path); err == nil && info.Mode().Type()&^fs.ModeSymlink != 0 {
+		return fmt.Errorf("cannot write %s: it exists and is not a regular file; choose another name", f.Path)
+	}
+	if err := os.MkdirAll(filepath.Dir(f.Path), 0o777); err != nil {
+		return f.explain(err)
+	}
+	tmp, err := createTemp(tempPath(f.Path))
+	if err != nil {
+		return f.explain(err)
+	}
+	if err = f.fill(tmp, write); err == nil {
+		err = ctx.Err()
+	}
+	if err != nil {
+		discard(tmp)
+		return f.explain(err)
+	}
+	return f.explain(publish(tmp, f.Path))
+}
+
+func (f File) fill(tmp *os.File, write func(*os.File) error) error {
+	if err := write(tmp); err != nil {
+		return err
+	}
+	if f.Check != nil {
+		info, err := tmp.Stat()
+		if err != nil {
+			return err
+		}
+		if err := f.Check(tmp, info.Size()); err != nil {
+			return err
+		}
+	}
+	mode := f.Mode
+	if mode == 0 {
+		mode = 0o644
+	}
+	if err := tmp.Chmod(mode); err != nil || !f.Sync {
+		return err
+	}
+	return tmp.Sync()
+}
+
+// explain words a failure of the destination, and passes others on.
+func (f File) explain(err error) error {
+	var cause error
+	if e, ok := errors.AsType[*fs.PathError](err); ok && (e.Op == "mkdir" || e.Path == tempPath(f.Path)) {
+		cause = e.Err
+	} else if e, ok := errors.AsType[*os.LinkError](err); ok {
+		cause = e.Err
+	} else {
+		return err
+	}
+	remedy := "choose another place"
+	switch {
+	case errors.Is(cause, errBusy):
+		remedy = "wait for it to finish"
+	case errors.Is(cause, fs.ErrPermission):
+		remedy = "make its folder writable or choose another place"
+	case isFull(cause):
+		remedy = "free some space or choose another place"
+	}
+	return fmt.Errorf("cannot write %s: %w; %s", f.Path, cause, remedy)
+}
+
+var errBusy = errors.New("another cuthin is writing it")
+
+// WritePlan creates the file with the contents of p.
+func (f File) WritePlan(ctx context.Context, p *Plan) error {
+	return f.Write(ctx, func(tmp *os.File) error {
+		_, err := p.Stream(ctx, tmp)
+		return err
+	})
+}
+
+// WriteFile is [os.WriteFile], made atomic.
+func WriteFile(path string, data []byte, mode fs.FileMode) error {
+	return File{Path: path, Mode: mode}.WritePlan(context.Background(), OfBytes(data))
+}
+
+func createTemp(path string) (*os.File, error) {
+	for range 3 {
+		tmp, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+		switch {
+		case err == nil && own(tmp):
+			return tmp, nil
+		case err == nil:
+			tmp.Close()
+		case !errors.Is(err, fs.ErrExist):
+			return nil, err
+		default:
+			if err := RemoveLeftover(path); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return nil, &fs.PathError{Op: "create", Path: path, Err: errBusy}
+}
+
+func closeAndRename(tmp *os.File, path string) error {
+	err := tmp.Close()
+	if err == nil {
+		err = os.Rename(tmp.Name(), path)
+	}
+	if err != nil {
+		os.Remove(tmp.Name())
+	}
+	return err
+}
