@@ -1,0 +1,199 @@
+// Package testkit finds and runs the real tools that judge cuthin's output in tests.
+package testkit
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+)
+
+// Missing skips the test and says what it lacks. Under CI=true it fails instead.
+func Missing(t testing.TB, format string, args ...any) {
+	t.Helper()
+	if os.Getenv("CI") == "true" {
+		t.Fatalf("missing: "+format, args...)
+	}
+	t.Skipf("SKIPPED, missing: "+format, args...)
+}
+
+// Tool returns the path of the first of the named programs that is on PATH.
+func Tool(t testing.TB, names ...string) string {
+	t.Helper()
+	for _, name := range names {
+		if path, err := exec.LookPath(name); err == nil {
+			return path
+		}
+	}
+	Missing(t, "%s; .ci/run lists the packages that the tests use", strings.Join(names, " or "))
+	return ""
+}
+
+// Found at start, since tests may move HOME and the working folder.
+var (
+	userCache, _ = os.UserCacheDir()
+	startDir, _  = os.Getwd()
+	startEnv     = os.Environ()
+)
+
+func cached(t testing.TB, target string, rel ...string) string {
+	t.Helper()
+	pattern := filepath.Join(append([]string{userCache, "cuthin"}, rel...)...)
+	matches, _ := filepath.Glob(pattern)
+	if len(matches) == 0 {
+		Missing(t, "%s; run go tool mage %s", pattern, target)
+	}
+	path, err := filepath.EvalSymlinks(matches[0])
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// CUDA returns the root of the pinned toolkit "12.9" or "13.1".
+func CUDA(t testing.TB, version string) string {
+	t.Helper()
+	cached(t, "tools", "toolkit-"+version, "bin", "nvcc")
+	return cached(t, "tools", "toolkit-"+version)
+}
+
+// CUDATool returns the path of a program, such as cuobjdump, of the 12.9 toolkit.
+func CUDATool(t testing.TB, name string) string {
+	t.Helper()
+	cached(t, "tools", "toolkit-12.9", "bin", name)
+	return filepath.Join(CUDA(t, "12.9"), "bin", name)
+}
+
+// PyTool returns the path of python, pip, uv, wheel, auditwheel, ruff or mypy.
+func PyTool(t testing.TB, name string) string {
+	t.Helper()
+	return cached(t, "tools", "pytools", "bin", name)
+}
+
+var corpus = map[string]string{
+	"libnvjpeg.so":       "libnvjpeg/targets/*/lib/libnvjpeg.so.12",
+	"libcurand.so":       "libcurand/targets/*/lib/libcurand.so.10",
+	"libxgboost.so":      "libxgboost/lib/libxgboost.so",
+	"libcublasLt.so":     "libcublas/targets/*/lib/libcublasLt.so.12",
+	"libcurand_static.a": "libcurand-static/targets/*/lib/libcurand_static.a",
+	"site-packages":      "cupy/lib/python3.*/site-packages",
+	"ggml-cuda.dll":      "llama/package/bins/*/ggml-cuda.dll",
+	"llama-addon.lib":    "llama/package/bins/*/llama-addon.lib",
+	"llama-addon.node":   "llama/package/bins/*/llama-addon.node",
+}
+
+// Corpus returns the path of a corpus file, such as "libxgboost.so", or of
+// cupy's "site-packages".
+func Corpus(t testing.TB, name string) string {
+	t.Helper()
+	rel, ok := corpus[name]
+	if !ok {
+		t.Fatalf("%s is not in the corpus", name)
+	}
+	return cached(t, "corpus", "corpus", rel)
+}
+
+// Path returns the absolute path of a file of this repository.
+func Path(t testing.TB, rel ...string) string {
+	t.Helper()
+	for dir := startDir; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			return filepath.Join(append([]string{dir}, rel...)...)
+		}
+	}
+	t.Fatal("the tests must run inside the repository")
+	return ""
+}
+
+var binary struct {
+	sync.Mutex
+	dir string
+}
+
+// Cuthin returns the path of the command under test: CUTHIN_BIN, or else a
+// build of this checkout. A package that calls it runs its tests through [Main].
+func Cuthin(t testing.TB) string {
+	t.Helper()
+	if path := os.Getenv("CUTHIN_BIN"); path != "" {
+		return path
+	}
+	binary.Lock()
+	defer binary.Unlock()
+	if binary.dir == "" {
+		dir, err := os.MkdirTemp("", "cuthin-bin-")
+		if err == nil {
+			err = os.Chmod(dir, 0o755) // some tests run it as another user
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		if r := Try(t, Path(t), startEnv, "go", "build", "-o", dir, "."); r.Code != 0 {
+			t.Fatalf("go build: %s", r.Stderr)
+		}
+		binary.dir = dir
+	}
+	return filepath.Join(binary.dir, "cuthin")
+}
+
+// Main runs a package's tests, then removes what [Cuthin] built.
+func Main(m *testing.M) {
+	code := m.Run()
+	os.RemoveAll(binary.dir)
+	os.Exit(code)
+}
+
+// A Result is how a program ended.
+type Result struct {
+	Stdout, Stderr string
+	Code           int // -1 if a signal ended it
+}
+
+// Try runs a program in dir, with env added to the environment.
+func Try(t testing.TB, dir string, env []string, tool string, args ...string) Result {
+	t.Helper()
+	var stdout, stderr bytes.Buffer
+	cmd := exec.CommandContext(t.Context(), tool, args...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, &stdout, &stderr
+	cmd.Env = append(cmd.Environ(), env...)
+	if err := cmd.Run(); err != nil && !errors.As(err, new(*exec.ExitError)) {
+		t.Fatalf("%s: %v", tool, err)
+	}
+	return Result{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
+}
+
+// Run runs a program in dir and returns its standard output. It must succeed.
+func Run(t testing.TB, dir, tool string, args ...string) string {
+	t.Helper()
+	r := Try(t, dir, nil, tool, args...)
+	if r.Code != 0 {
+		t.Fatalf("%s %q: exit %d\n%s%s", tool, args, r.Code, r.Stdout, r.Stderr)
+	}
+	return r.Stdout
+}
+
+// ReadFile returns a file's contents.
+func ReadFile(t testing.TB, path string) []byte {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return data
+}
+
+// WriteFile creates a file, and its folder, and returns its path.
+func WriteFile[T string | []byte](t testing.TB, path string, data T) string {
+	t.Helper()
+	err := os.MkdirAll(filepath.Dir(path), 0o777)
+	if err == nil {
+		err = os.WriteFile(path, []byte(data), 0o666)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
