@@ -1,0 +1,217 @@
+package templates
+
+import (
+	"bytes"
+	"cmp"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"text/template"
+	"unicode/utf8"
+
+	"github.com/cuthin/cuthin/fatbin"
+)
+
+// Loader describes a library that exists in several variants, for
+// [LoaderHeader] and [LoaderPython].
+type Loader struct {
+	// Name is the library's bare name, such as "blur".
+	Name string
+	// Variants may come in any order. The fat library is one of them, or absent.
+	Variants []LoaderVariant
+	// Needs names shared libraries that the variants depend on, such as
+	// "libcudart.so.12". The Python loader looks for each in NVIDIA's wheels,
+	// and leaves those that it does not find there to the system.
+	Needs []string
+}
+
+// LoaderVariant is one file that a loader may open.
+type LoaderVariant struct {
+	// Path leads from the loader's folder to the file, with forward slashes.
+	Path string
+	// Arch is the GPU that the file was made for, or zero for the fat library.
+	Arch fatbin.Arch
+	// Serves reports whether the file's device code runs on a GPU. It is also
+	// asked about GPUs that do not exist yet, so answer from the code itself,
+	// as the Serves method of a thin.Input does, rather than from a list.
+	Serves func(gpu fatbin.Arch) bool
+}
+
+var (
+	//go:embed loader.h.tmpl
+	loaderHeaderText string
+	//go:embed loader.py.tmpl
+	loaderPythonText string
+)
+
+// LoaderHeader renders a self-contained header, for C99 and C++ on Linux and
+// Windows, that opens the variant which suits the visible GPUs. For a library
+// named blur, its functions start with blur_loader_.
+func LoaderHeader(l Loader) ([]byte, error) {
+	return l.render(loaderHeaderText, quoteLoaderC)
+}
+
+// LoaderPython renders a typed module, for Python 3.9 and later, that makes
+// the same choice as [LoaderHeader] and returns a ctypes library.
+func LoaderPython(l Loader) ([]byte, error) {
+	// Python reads Go's ASCII escapes the same way, given valid UTF-8.
+	return l.render(loaderPythonText, strconv.QuoteToASCII)
+}
+
+func (l Loader) render(text string, quote func(string) string) ([]byte, error) {
+	if err := l.check(); err != nil {
+		return nil, fmt.Errorf("loader for %q: %w", l.Name, err)
+	}
+	t, err := template.New("loader").Funcs(template.FuncMap{"quote": quote}).Parse(text)
+	if err != nil {
+		return nil, err
+	}
+	var out bytes.Buffer
+	err = t.Execute(&out, map[string]any{
+		"Name":     l.Name,
+		"Prefix":   loaderPrefix(l.Name),
+		"Variants": l.table(),
+		"Needs":    l.Needs,
+	})
+	return out.Bytes(), err
+}
+
+func (l Loader) check() error {
+	if l.Name == "" || !utf8.ValidString(l.Name) || strings.ContainsRune(l.Name, 0) {
+		return errors.New("the name must be text, and not empty")
+	}
+	if len(l.Variants) == 0 {
+		return errors.New("there are no variants to choose from")
+	}
+	seen := map[fatbin.Arch]bool{}
+	for _, v := range l.Variants {
+		switch {
+		case !fs.ValidPath(v.Path) || v.Path == "." || strings.ContainsAny(v.Path, "\x00\\"):
+			return fmt.Errorf("variant %s: %q is not a relative path with forward slashes that stays inside the folder", v.name(), v.Path)
+		case v.Serves == nil:
+			return fmt.Errorf("variant %s: Serves is not set", v.name())
+		case seen[v.Arch]:
+			return fmt.Errorf("variant %s is listed twice", v.name())
+		}
+		seen[v.Arch] = true
+	}
+	for _, name := range l.Needs {
+		if !fs.ValidPath(name) || name == "." || strings.ContainsAny(name, "\x00\\/") {
+			return fmt.Errorf("needed library %q is not a plain file name", name)
+		}
+	}
+	return nil
+}
+
+func (v LoaderVariant) fat() bool { return v.Arch == fatbin.Arch{} }
+
+func (v LoaderVariant) name() string {
+	if v.fat() {
+		return "fat"
+	}
+	return v.Arch.String()
+}
+
+// suits reports whether the variant is a first choice for a GPU: whether the
+// driver is sure to take a cubin of its architecture. If not, the fat library
+// may hold a better one, and spare a compilation of PTX that can take minutes.
+func (v LoaderVariant) suits(gpu fatbin.Arch) bool {
+	cubinOrPTX := []fatbin.Image{{Kind: fatbin.Cubin, Arch: v.Arch.GPU()}, {Kind: fatbin.PTX, Arch: gpu}}
+	return (v.fat() || slices.Equal(fatbin.Loads(cubinOrPTX, gpu), []int{0})) && v.Serves(gpu)
+}
+
+// A loaderRow is a variant as the generated code sees it. That code knows no
+// rule of compatibility: it only looks a GPU's number up in these spans.
+type loaderRow struct {
+	Name, Path    string
+	Summary       string // the GPUs served, for messages
+	Suits, Serves []gpuSpan
+}
+
+// table lists the variants in order of preference: newest GPU first, fat last.
+func (l Loader) table() []loaderRow {
+	variants := slices.SortedFunc(slices.Values(l.Variants), func(a, b LoaderVariant) int {
+		return cmp.Or(cmp.Compare(b.Arch.Number, a.Arch.Number), cmp.Compare(b.name(), a.name()))
+	})
+	rows := make([]loaderRow, len(variants))
+	for i, v := range variants {
+		serves := gpuSpans(v.Serves)
+		rows[i] = loaderRow{v.name(), v.Path, summarizeSpans(serves), gpuSpans(v.suits), serves}
+	}
+	return rows
+}
+
+// A gpuSpan is an inclusive range of GPU numbers, such as 80 to 86.
+type gpuSpan struct{ First, Last int }
+
+// The loaders handle every number of two or three digits: compute capability
+// 1.0 to 99.9.
+const firstGPUNumber, lastGPUNumber = 10, 999
+
+func gpuSpans(holds func(fatbin.Arch) bool) []gpuSpan {
+	var spans []gpuSpan
+	for n := firstGPUNumber; n <= lastGPUNumber; n++ {
+		if !holds(fatbin.Arch{Number: n}) {
+			continue
+		}
+		if last := len(spans) - 1; last >= 0 && spans[last].Last == n-1 {
+			spans[last].Last = n
+		} else {
+			spans = append(spans, gpuSpan{n, n})
+		}
+	}
+	return spans
+}
+
+// summarizeSpans names the real GPUs in each span, or its first number if
+// there is none yet.
+func summarizeSpans(spans []gpuSpan) string {
+	var names []string
+	for _, s := range spans {
+		first := fatbin.Arch{Number: s.First}.String()
+		if s.Last == lastGPUNumber {
+			names = append(names, first+" and newer")
+			continue
+		}
+		before := len(names)
+		for _, gpu := range fatbin.Known() {
+			if s.First <= gpu.Number && gpu.Number <= s.Last {
+				names = append(names, gpu.GPU().String())
+			}
+		}
+		if len(names) == before {
+			names = append(names, first)
+		}
+	}
+	return cmp.Or(strings.Join(slices.Compact(names), ", "), "no GPU")
+}
+
+var notInIdentifier = regexp.MustCompile(`[^A-Za-z0-9]+`)
+
+// loaderPrefix makes a C identifier that C and C++ do not reserve.
+func loaderPrefix(name string) string {
+	prefix := strings.Trim(notInIdentifier.ReplaceAllString(name+"_loader", "_"), "_")
+	if prefix[0] <= '9' {
+		return "lib" + prefix
+	}
+	return prefix
+}
+
+// quoteLoaderC writes a C string literal. Octal escapes end after three
+// digits, unlike hexadecimal ones, and an escaped "?" starts no trigraph.
+func quoteLoaderC(s string) string {
+	var b strings.Builder
+	for _, c := range []byte(s) {
+		if c < ' ' || c > '~' || c == '"' || c == '\\' || c == '?' {
+			fmt.Fprintf(&b, `\%03o`, c)
+		} else {
+			b.WriteByte(c)
+		}
+	}
+	return `"` + b.String() + `"`
+}
