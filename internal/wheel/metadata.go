@@ -1,0 +1,82 @@
+package wheel
+
+import (
+	"regexp"
+	"strings"
+)
+
+// headers is the text of a METADATA or WHEEL file: "Key: value" lines, which
+// continue on lines that start with a blank, then an empty line and free text.
+// Edits leave every other byte as it was.
+type headers string
+
+// edit passes each value of key, in any letter case, through change.
+func (h headers) edit(key string, change func(value string) string) headers {
+	var out strings.Builder
+	rest := string(h)
+	for rest != "" && rest[0] != '\n' && rest[0] != '\r' {
+		field := firstField(rest)
+		rest = rest[len(field):]
+		if k, raw, ok := strings.Cut(field, ":"); ok && strings.EqualFold(k, key) {
+			value := strings.TrimSpace(raw)
+			field = k + ":" + strings.Replace(raw, value, change(value), 1)
+		}
+		out.WriteString(field)
+	}
+	return headers(out.String() + rest)
+}
+
+// firstField returns the first line of s with its continuation lines.
+func firstField(s string) string {
+	for i := 0; i+1 < len(s); i++ {
+		if s[i] == '\n' && s[i+1] != ' ' && s[i+1] != '\t' {
+			return s[:i+1]
+		}
+	}
+	return s
+}
+
+// get returns the first value of key, or "".
+func (h headers) get(key string) (first string) {
+	h.edit(key, func(value string) string {
+		if first == "" {
+			first = value
+		}
+		return value
+	})
+	return first
+}
+
+func (h headers) set(key, value string) headers {
+	return h.edit(key, func(string) string { return value })
+}
+
+// requiredProject matches the project name that a requirement starts with (PEP 508).
+var requiredProject = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*`)
+
+// renamed returns METADATA for a wheel whose name changes.
+func (h headers) renamed(from, to Name) headers {
+	project := h.get("Name")
+	if to.Project != from.Project {
+		// Keep the author's spelling in front of the suffix.
+		project += strings.TrimPrefix(to.Project, from.Project)
+	}
+	h = h.set("Name", project).set("Version", to.Version)
+
+	// An extra may require the project's own other extras: "blur[png]; extra == 'all'".
+	// Left alone, that would install the original wheel over this one.
+	pin := regexp.MustCompile(`(==\s*)` + regexp.QuoteMeta(from.Version) + `([\s,;)]|$)`)
+	return h.edit("Requires-Dist", func(requirement string) string {
+		requirement = relabelMarkers(requirement, from.Label, to.Label)
+		required := requiredProject.FindString(requirement)
+		if !from.isProject(required) {
+			return requirement
+		}
+		versions, marker, marked := strings.Cut(requirement[len(required):], ";")
+		requirement = project + pin.ReplaceAllString(versions, "${1}"+to.Version+"${2}")
+		if marked {
+			requirement += ";" + marker
+		}
+		return requirement
+	})
+}

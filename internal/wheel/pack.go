@@ -1,0 +1,155 @@
+package wheel
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// A Project is what METADATA says of a new wheel. Only Name and Version are required.
+type Project struct {
+	Name, Version  string
+	Summary        string
+	Author         string
+	License        string // an SPDX expression
+	RequiresPython string
+	Requires       []string
+	URLs           map[string]string // by label
+	Readme         Document
+	Licenses       []Document
+}
+
+// A Document is a text file of the project, by its relative path.
+type Document struct{ Path, Text string }
+
+// A Source is a file for a new wheel.
+type Source struct {
+	Path       string
+	Content    *Content
+	Executable bool
+}
+
+// The shapes of a version specifier and of a requirement (PEP 508). Installers judge the rest.
+const (
+	specifier  = `(~=|===?|!=|<=?|>=?)\s*[0-9][\w.*+!-]*`
+	specifiers = specifier + `(\s*,\s*` + specifier + `)*`
+)
+
+var (
+	specifiersPattern  = regexp.MustCompile(`^` + specifiers + `$`)
+	requirementPattern = regexp.MustCompile(`^[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?\s*(\[[\w.,\s-]*\])?\s*` +
+		`(` + specifiers + `|\(\s*` + specifiers + `\s*\)|@\s*\S+)?\s*(;\s*\S.*)?$`)
+	readmeTypes = map[string]string{".md": "text/markdown", ".rst": "text/x-rst"}
+)
+
+// Check reports the first value of p that METADATA could not hold.
+func (p Project) Check() error {
+	if _, err := NormalizeProject(p.Name); err != nil {
+		return err
+	}
+	if _, err := NormalizeVersion(p.Version); err != nil {
+		return err
+	}
+	if p.RequiresPython != "" && !specifiersPattern.MatchString(p.RequiresPython) {
+		return fmt.Errorf("%q is not a range of Python versions: write it like \">=3.9\"", p.RequiresPython)
+	}
+	for _, requirement := range p.Requires {
+		if !requirementPattern.MatchString(requirement) {
+			return fmt.Errorf("%q is not a requirement: write it like \"numpy>=1.24\"", requirement)
+		}
+	}
+	for _, field := range p.fields() {
+		if strings.ContainsFunc(field.value, unicode.IsControl) {
+			return fmt.Errorf("%q must be one line of plain text", field.value)
+		}
+	}
+	for label := range p.URLs {
+		if label == "" || strings.Contains(label, ",") {
+			return fmt.Errorf("%q cannot label a URL: use a few words without a comma", label)
+		}
+	}
+	return nil
+}
+
+type field struct{ key, value string }
+
+func (p Project) fields() []field {
+	fields := []field{
+		{"Metadata-Version", "2.4"},
+		{"Name", p.Name},
+		{"Version", p.Version},
+		{"Summary", p.Summary},
+		{"Author", p.Author},
+		{"License-Expression", p.License},
+	}
+	for _, license := range p.Licenses {
+		fields = append(fields, field{"License-File", license.Path})
+	}
+	for _, label := range slices.Sorted(maps.Keys(p.URLs)) {
+		fields = append(fields, field{"Project-URL", label + ", " + p.URLs[label]})
+	}
+	fields = append(fields, field{"Requires-Python", p.RequiresPython})
+	for _, requirement := range p.Requires {
+		fields = append(fields, field{"Requires-Dist", requirement})
+	}
+	if p.Readme.Text != "" {
+		kind, ok := readmeTypes[strings.ToLower(path.Ext(p.Readme.Path))]
+		if !ok {
+			kind = "text/plain"
+		}
+		fields = append(fields, field{"Description-Content-Type", kind})
+	}
+	return fields
+}
+
+func formatFields(fields ...field) string {
+	var text strings.Builder
+	for _, f := range fields {
+		if f.value != "" {
+			fmt.Fprintf(&text, "%s: %s\n", f.key, f.value)
+		}
+	}
+	return text.String()
+}
+
+// Pack returns a new wheel, for any Python 3 on the given platform. Its members are dated 1980.
+func Pack(p Project, platform string, sources []Source) (*Wheel, error) {
+	if err := p.Check(); err != nil {
+		return nil, err
+	}
+	project, _ := NormalizeProject(p.Name)
+	p.Version, _ = NormalizeVersion(p.Version)
+	w := &Wheel{
+		Name:     Name{Project: project, Version: p.Version, Python: "py3", ABI: "none", Platform: platform},
+		metadata: headers(formatFields(p.fields()...)),
+		made:     toDOS(time.Time{}),
+	}
+	w.distInfo = w.Name.stem() + ".dist-info"
+	if p.Readme.Text != "" {
+		w.metadata += headers("\n" + p.Readme.Text)
+	}
+
+	for _, s := range sources {
+		w.Files = append(w.Files, newFile(s.Path, s.Content, s.Executable, w.made))
+	}
+	slices.SortStableFunc(w.Files, func(a, b File) int { return strings.Compare(a.Path, b.Path) })
+	for _, license := range p.Licenses {
+		w.put("licenses/"+license.Path, []byte(license.Text))
+	}
+	w.put("METADATA", []byte(w.metadata))
+	w.put("WHEEL", []byte(formatFields(
+		field{"Wheel-Version", "1.0"},
+		field{"Generator", "cuthin"},
+		field{"Root-Is-Purelib", "false"},
+		field{"Tag", "py3-none-" + platform},
+	)))
+	if err := w.checkPaths(); err != nil {
+		return nil, err
+	}
+	return w, w.findDistInfo()
+}

@@ -1,0 +1,47 @@
+package wheel
+
+import (
+	"fmt"
+	"os"
+)
+
+// A Scratch is a temporary file that lasts until it is closed. Where the system
+// allows it the file has no name, so that even a killed process leaves nothing.
+type Scratch struct {
+	file  *os.File
+	named bool
+}
+
+// NewScratch returns an empty file in the system's temporary folder.
+func NewScratch() (*Scratch, error) {
+	file, err := os.CreateTemp("", "cuthin-wheel-*")
+	if err != nil {
+		return nil, scratchError(err)
+	}
+	return &Scratch{file: file, named: os.Remove(file.Name()) != nil}, nil
+}
+
+// ReadAt implements [io.ReaderAt].
+func (s *Scratch) ReadAt(p []byte, off int64) (int, error) { return s.file.ReadAt(p, off) }
+
+// WriteAt implements [io.WriterAt].
+func (s *Scratch) WriteAt(p []byte, off int64) (int, error) {
+	n, err := s.file.WriteAt(p, off)
+	if err != nil {
+		err = scratchError(err)
+	}
+	return n, err
+}
+
+// Close frees the file.
+func (s *Scratch) Close() error {
+	err := s.file.Close()
+	if s.named {
+		return os.Remove(s.file.Name())
+	}
+	return err
+}
+
+func scratchError(err error) error {
+	return fmt.Errorf("%w; set TMPDIR (TMP on Windows) to a folder with room for the wheel's binaries", err)
+}
