@@ -13,6 +13,8 @@
 //   3..5  the first work-item's global id
 //   6..8  the number of groups in the whole launch
 //   9     the number of dimensions
+//
+// Each has 32 bits. NVIDIA's compiler takes them as signed, and so goes wrong at 2^31.
 #define CUTHIN_ENVREG(n) ({ uint value; __asm__("mov.b32 %0, %%envreg" #n ";" : "=r"(value)); value; })
 #define CUTHIN_PICK(x, y, z, beyond) (dim == 0 ? (x) : dim == 1 ? (y) : dim == 2 ? (z) : (beyond))
 #define CUTHIN_ENV(x, y, z, beyond) (size_t)CUTHIN_PICK(CUTHIN_ENVREG(x), CUTHIN_ENVREG(y), CUTHIN_ENVREG(z), beyond)
@@ -26,11 +28,19 @@ CUTHIN_BUILTIN size_t get_group_id(uint dim) { return CUTHIN_ENV(0, 1, 2, 0) + C
 CUTHIN_BUILTIN size_t get_num_groups(uint dim) { return CUTHIN_ENV(6, 7, 8, 1); }
 CUTHIN_BUILTIN size_t get_global_size(uint dim) { return get_num_groups(dim) * get_local_size(dim); }
 CUTHIN_BUILTIN size_t get_global_offset(uint dim) {
-    return CUTHIN_ENV(3, 4, 5, 0) - CUTHIN_ENV(0, 1, 2, 0) * get_local_size(dim);
+    return (uint)(CUTHIN_ENV(3, 4, 5, 0) - CUTHIN_ENV(0, 1, 2, 0) * get_local_size(dim));
 }
 CUTHIN_BUILTIN size_t get_global_id(uint dim) {
     return CUTHIN_ENV(3, 4, 5, 0) + CUTHIN_SREG(ctaid, 0) * get_local_size(dim) + get_local_id(dim);
 }
+
+// NVIDIA makes these two order global memory for the whole device, and programs
+// rely on that. libclc orders it only within the group, as both do for mem_fence.
+CUTHIN_BUILTIN void write_mem_fence(cl_mem_fence_flags flags) {
+    if (flags & CLK_GLOBAL_MEM_FENCE) __nvvm_membar_gl();
+    else __nvvm_membar_cta();
+}
+CUTHIN_BUILTIN void read_mem_fence(cl_mem_fence_flags flags) { write_mem_fence(flags); }
 
 // libclc's native_ functions use LLVM intrinsics on which the PTX back end crashes.
 #define CUTHIN_APPROX(op, x) ({ float y; __asm__(op ".approx.f32 %0, %1;" : "=f"(y) : "f"(x)); y; })

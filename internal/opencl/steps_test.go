@@ -108,6 +108,7 @@ func TestPTXIsWhatTheDriverNeeds(t *testing.T) {
 		__kernel __attribute__((reqd_work_group_size(WIDE, 4, 1)))
 		void outer(__global uint *out, __local float4 *scratch, __constant short *table) { fill(out + table[0]); }
 		__kernel __attribute__((reqd_work_group_size(1, 2, 3))) void other(void) {}
+		__kernel void publish(__global int *p) { p[0] = __ENDIAN_LITTLE__; write_mem_fence(CLK_GLOBAL_MEM_FENCE); p[1] = 1; }
 	`, opencl.Cubin, sm90)
 	if err != nil {
 		t.Fatal(err)
@@ -117,7 +118,8 @@ func TestPTXIsWhatTheDriverNeeds(t *testing.T) {
 		"the global offset is read":     `%envreg3;`,
 		"a local argument is described": `\.ptr \.shared \.align 16 outer_param_1`,
 		"a group size is required":      `outer_param_2\s*\)\s*\.reqntid 16, 4, 1\s`,
-		"so is a second":                `other\(\s*\)\s*\.reqntid 1, 2, 3\s`,
+		"a fence spans the device":      `st\.global[^;]*;\s*membar\.gl;\s*st\.global`,
+		"so is a second size":           `other\(\s*\)\s*\.reqntid 1, 2, 3\s`,
 		"but none where none is asked":  `fill_param_0\s*\)\s*\{`,
 	} {
 		if !regexp.MustCompile(pattern).Match(ptx) {

@@ -42,6 +42,7 @@ __kernel void local_memory(ARGS) {
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     out[2 * get_global_id(0)] = scratch[0] + tile[i];
+    write_mem_fence(CLK_GLOBAL_MEM_FENCE);
     mem_fence(CLK_GLOBAL_MEM_FENCE);
     barrier(CLK_GLOBAL_MEM_FENCE);
     out[2 * get_global_id(0) + 1] = out[2 * (get_global_id(0) ^ (n - 1))];
