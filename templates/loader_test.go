@@ -283,3 +283,28 @@ func TestLoadersRefuseBadDescriptions(t *testing.T) {
 		}
 	}
 }
+
+func TestLoaderHeaderUnderWine(t *testing.T) {
+	t.Parallel()
+	l := loaderForBlur()
+	for i, v := range l.Variants {
+		l.Variants[i].Path = strings.Replace(v.Path, "libblur.so", "blur.dll", 1)
+	}
+	wine, cc, dir := testkit.StartWine(t), testkit.Tool(t, "x86_64-w64-mingw32-gcc"), renderLoaders(t, l)
+	dist := filepath.Join(dir, "my files", "é中")
+	// Each variant needs a DLL that lies beside it, as the shared runtime may.
+	for _, name := range []string{"sm_80", "fat"} {
+		folder := filepath.Dir(testkit.WriteFile(t, filepath.Join(dist, name, "runtime.c"), `const char *runtime(void) { return "`+name+`"; }`))
+		testkit.WriteFile(t, filepath.Join(folder, "blur.c"), `const char *runtime(void); const char *variant(void) { return runtime(); }`)
+		testkit.Run(t, folder, cc, "-shared", "runtime.c", "-o", "runtime.dll")
+		testkit.Run(t, folder, cc, "-shared", "blur.c", "runtime.dll", "-o", "blur.dll")
+	}
+	testkit.WriteFile(t, filepath.Join(dist, "sm_120", "blur.dll"), "cut short")
+	testkit.Run(t, dir, cc, "-shared", loaderSource(t, "driver.c"), "-o", "nvcuda.dll")
+	testkit.Run(t, dir, cc, "-I.", loaderSource(t, "windows.c"), "-o", "host.exe")
+
+	want := "sm_80\nfat\nblur: no variant here serves sm_61 \nblur: cannot load my files/é中/sm_120/blur\n"
+	if diff := cmp.Diff(want, wine.Run(t, dir, filepath.Join(dir, "host.exe"))); diff != "" {
+		t.Errorf("output (-want +got):\n%s", diff)
+	}
+}
