@@ -41,7 +41,7 @@ type kernel struct {
 // NVIDIA's driver, and mends what clang leaves out.
 func (p Program) prepare(ir []byte) ([]byte, error) {
 	kernels, freeID := readKernels(ir)
-	if err := errors.Join(checkDefined(ir), checkKernels(kernels)); err != nil {
+	if err := errors.Join(checkDefined(ir), checkKernels(kernels), p.checkNoDebugInfo(ir)); err != nil {
 		return nil, fmt.Errorf("OpenCL program %q: %w", p.Name, err)
 	}
 	// OpenCL lets a kernel call a kernel, and PTX does not.
@@ -123,6 +123,14 @@ func checkKernels(kernels []kernel) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// checkNoDebugInfo keeps the promise that a cubin holds no PTX.
+func (p Program) checkNoDebugInfo(ir []byte) error {
+	if p.Format != PTX && bytes.Contains(ir, []byte("\n!llvm.dbg.cu = ")) {
+		return fmt.Errorf("debug information would put the PTX text into the cubin; remove -g from the flags, or use format %q", PTX)
+	}
+	return nil
 }
 
 // appendGroupSizes turns reqd_work_group_size, which the back end ignores, into

@@ -177,7 +177,7 @@ func TestFlagsReachClang(t *testing.T) {
 	const text = `__kernel void k(__global float4 *p) { p[get_global_id(0)] = native_sin(p[1]) / exp(p[2]); }
 		__kernel void outer(__global float4 *p) { k(p); }`
 	seen := map[string]bool{}
-	for _, flag := range []string{"-Wall", "-cl-fast-relaxed-math", "-cl-opt-disable", "-cl-std=CL3.0", "-g"} {
+	for _, flag := range []string{"-Wall", "-cl-fast-relaxed-math", "-cl-opt-disable", "-cl-std=CL3.0"} {
 		_, dir, err := buildText(t, tools, text, opencl.Cubin, sm90, flag)
 		if err != nil {
 			t.Errorf("%s: %v", flag, err)
@@ -187,6 +187,12 @@ func TestFlagsReachClang(t *testing.T) {
 	}
 	if len(seen) < 3 {
 		t.Errorf("the flags gave only %d different programs", len(seen))
+	}
+	if _, _, err := buildText(t, tools, text, opencl.Cubin, sm90, "-g"); err == nil || !strings.Contains(err.Error(), "remove -g") {
+		t.Errorf("a cubin with debug information gave %v", err)
+	}
+	if ptx, _, err := buildText(t, tools, text, opencl.PTX, sm90, "-g"); !strings.Contains(ptx, ".loc") {
+		t.Errorf("PTX with debug information has no line numbers (error: %v)", err)
 	}
 }
 
