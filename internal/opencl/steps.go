@@ -70,7 +70,7 @@ func (p Program) Steps(tools Tools, gpu fatbin.Arch, dir string) ([]Step, error)
 	file := func(ext string) string { return operand(filepath.Join(dir, p.Name+ext)) }
 	label := func(verb string) string { return fmt.Sprintf("%s %s %s", verb, p.Name, gpu) }
 	prelude, rawIR, ir, ptx, depfile := file(".prelude.cl"), file(".raw.ll"), file(".ll"), file(".ptx"), file(".d")
-	target := []string{"-target", "nvptx64-nvidia-nvcl", "-march=" + ptxTarget(gpu).String(), "-O2"}
+	target := []string{"-target", "nvptx64-nvidia-nvcl", "-march=" + ptxTarget(gpu).String()}
 
 	steps := []Step{{
 		Label:    label("prelude"),
@@ -91,7 +91,7 @@ func (p Program) Steps(tools Tools, gpu fatbin.Arch, dir string) ([]Step, error)
 	}, {
 		Label:  label("ptx"),
 		Tool:   tools.Clang,
-		Args:   slices.Concat(target, []string{"-x", "ir", ir, "-S", "-o", ptx}),
+		Args:   slices.Concat(target, []string{"-O2", "-x", "ir", ir, "-S", "-o", ptx}),
 		Inputs: []string{ir},
 		Output: ptx,
 	}}
@@ -132,6 +132,7 @@ func (p Program) check(tools Tools, gpu fatbin.Arch) error {
 
 func (p Program) frontEndArgs(tools Tools, prelude string) []string {
 	args := []string{
+		// OpenCL C is optimised by default; an -O here would override -cl-opt-disable.
 		"-x", "cl", "-cl-std=CL1.2",
 		"-Xclang", "-mlink-builtin-bitcode", "-Xclang", tools.Libclc,
 		// libclc spells the target differently, and only our spelling makes the
