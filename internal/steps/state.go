@@ -1,0 +1,207 @@
+package steps
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/gob"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cuthin/cuthin/internal/splice"
+)
+
+type digest = [sha256.Size]byte
+
+// A stamp stands for a file's contents until it changes.
+type stamp struct {
+	Size, Changed int64
+	Inode         uint64
+}
+
+type file struct {
+	Path  string
+	Stamp stamp // zero if it cannot be trusted
+	Sum   digest
+}
+
+type record struct {
+	Read []int // from the depfile, as places in Files
+	Sum  digest
+	Took time.Duration
+}
+
+// state is what earlier runs learned. It is a cache: one that cannot be read
+// is as good as none.
+type state struct {
+	Files []file
+	Steps map[string]record // by first output
+
+	dir     string
+	place   map[string]int
+	current map[int]stamp // the files already looked at in this run
+	changed bool
+}
+
+func loadState(dir, path string) *state {
+	s := &state{}
+	if data, err := os.ReadFile(path); err == nil && gob.NewDecoder(bytes.NewReader(data)).Decode(s) != nil {
+		s = &state{}
+	}
+	s.dir, s.place, s.current = dir, map[string]int{}, map[int]stamp{}
+	for i, f := range s.Files {
+		s.place[f.Path] = i
+	}
+	if s.Steps == nil {
+		s.Steps = map[string]record{}
+	}
+	return s
+}
+
+func (s *state) save(path string) error {
+	if !s.changed {
+		return nil
+	}
+	var b bytes.Buffer
+	if err := gob.NewEncoder(&b).Encode(s); err != nil {
+		return err
+	}
+	return splice.WriteFile(path, b.Bytes(), 0o644)
+}
+
+func (s *state) places(paths []string) []int {
+	places := make([]int, len(paths))
+	for i, path := range paths {
+		at, ok := s.place[path]
+		if !ok {
+			at = len(s.Files)
+			s.place[path], s.Files = at, append(s.Files, file{Path: path})
+		}
+		places[i] = at
+	}
+	return places
+}
+
+// look brings a file's sum up to date.
+func (s *state) look(at int) error {
+	f := &s.Files[at]
+	path := Resolve(s.dir, f.Path)
+	now, err := stampOf(path)
+	if err != nil {
+		return fmt.Errorf("%s: %w", f.Path, err)
+	}
+	if now != f.Stamp {
+		// A file that changed within the clock's last tick could change again
+		// and keep its stamp. Some file systems tick in whole seconds.
+		tick := 10 * time.Millisecond
+		if now.Changed%int64(time.Second) == 0 {
+			tick = 2 * time.Second
+		}
+		settled := time.Since(time.Unix(0, now.Changed)).Abs() > tick
+		sum, err := SumFile(path)
+		if err != nil {
+			return err
+		}
+		f.Stamp, f.Sum, s.changed = stamp{}, sum, true
+		if settled {
+			f.Stamp = now
+		}
+	}
+	s.current[at] = now
+	return nil
+}
+
+// SumFile returns the SHA-256 of a file's contents.
+func SumFile(path string) ([sha256.Size]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return digest{}, err
+	}
+	defer f.Close()
+	h := sha256.New()
+	_, err = io.Copy(h, f)
+	return digest(h.Sum(nil)), err
+}
+
+// self is the tool of a step that runs in this process.
+var self = sync.OnceValue(func() string {
+	path, _ := os.Executable()
+	return Identity(path)
+})
+
+// sum covers all that a step depends on, and its outputs.
+func (s *state) sum(step *Step, read []int) (digest, error) {
+	h := sha256.New()
+	fmt.Fprintf(h, "%q %q\n", step.Args, step.Key)
+	if step.Func != nil {
+		io.WriteString(h, self())
+	}
+	for _, at := range slices.Concat(s.places(step.Inputs), read, s.places(step.Outputs)) {
+		if at < 0 || at >= len(s.Files) {
+			return digest{}, os.ErrNotExist
+		}
+		if _, ok := s.current[at]; !ok {
+			if err := s.look(at); err != nil {
+				return digest{}, err
+			}
+		}
+		h.Write(s.Files[at].Sum[:])
+	}
+	return digest(h.Sum(nil)), nil
+}
+
+// good reports whether a step can be skipped.
+func (s *state) good(step *Step) bool {
+	old, ok := s.Steps[step.Outputs[0]]
+	if !ok {
+		return false
+	}
+	sum, err := s.sum(step, old.Read)
+	return err == nil && sum == old.Sum
+}
+
+// cost guesses how long a step takes. Compiles never timed are taken to be
+// slow, and to keep the order that they were given in.
+func (s *state) cost(step *Step) time.Duration {
+	if old, ok := s.Steps[step.Outputs[0]]; ok || step.Depfile == "" {
+		return old.Took
+	}
+	return time.Hour
+}
+
+// record remembers a step that succeeded, unless a file that it read was
+// changed while it ran: then nobody knows which contents it saw.
+func (s *state) record(step *Step, started time.Time) error {
+	delete(s.Steps, step.Outputs[0])
+	s.changed = true
+	for _, at := range s.places(step.Outputs) {
+		if err := s.look(at); err != nil {
+			return fmt.Errorf("%s: the tool reported success, but %w", step.Label, err)
+		}
+	}
+	var read []int
+	if step.Depfile != "" {
+		text, err := os.ReadFile(Resolve(s.dir, step.Depfile))
+		if err != nil {
+			return fmt.Errorf("%s: the tool did not list the files that it read: %w", step.Label, err)
+		}
+		read = s.places(parseDepfile(string(text)))
+	}
+	for _, at := range slices.Concat(s.places(step.Inputs), read) {
+		before, seen := s.current[at]
+		if now, err := stampOf(Resolve(s.dir, s.Files[at].Path)); err == nil && seen && now == before && before.Changed <= started.UnixNano() {
+			continue
+		}
+		if s.look(at) != nil || s.current[at].Changed > started.UnixNano() {
+			return nil
+		}
+	}
+	sum, err := s.sum(step, read)
+	if err == nil {
+		s.Steps[step.Outputs[0]] = record{Read: read, Sum: sum, Took: time.Since(started)}
+	}
+	return err
+}

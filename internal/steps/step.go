@@ -1,0 +1,131 @@
+// Package steps runs a graph of commands, skipping those whose results are
+// still good.
+//
+// A step is good if its command line, its Key and the contents of everything
+// that it read and wrote are what they were when it last succeeded. Times only
+// save hashing a file again, so a touched file costs nothing, and a step that
+// makes the same bytes as before does not disturb those after it.
+package steps
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/cuthin/cuthin/internal/splice"
+)
+
+// A Step makes files from files. Its paths are absolute, or relative to the
+// runner's folder.
+type Step struct {
+	Label   string   // "compile src/a.cu"
+	Inputs  []string // a step waits for those that other steps make
+	Outputs []string // at least one
+	Key     string   // whatever else decides the result, such as the tool's identity
+
+	// Args is the tool and its arguments. No shell reads them.
+	Args []string
+	// Launcher goes before Args. It is taken not to change the result.
+	Launcher []string
+	// ThreadsFlag, with a number after it, lends the tool cores that would be idle.
+	ThreadsFlag string
+	// Depfile is where the tool lists the other files that it read, in make's syntax.
+	Depfile string
+	// Check judges a tool that exited 0, given what it printed.
+	Check func(output string) error
+	// Explain gives the cause and remedy of a failure, or "" if it knows none.
+	Explain func(output string) string
+
+	// Func does the work in this process, instead of a tool. It must replace
+	// each output whole or not at all.
+	Func func(context.Context) error
+}
+
+// Resolve returns the place of a step's path, given the runner's folder.
+func Resolve(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(dir, path)
+}
+
+// Write returns a step that puts data in a file.
+func Write(dir, path string, data []byte) Step {
+	return Step{
+		Label: "write " + path, Outputs: []string{path}, Key: fmt.Sprintf("%x", sha256.Sum256(data)),
+		Func: func(context.Context) error { return splice.WriteFile(Resolve(dir, path), data, 0o644) },
+	}
+}
+
+// Copy returns a step that copies a file with its mode. A program that has the
+// old file open, or loaded, keeps the old contents.
+func Copy(dir, from, to string) Step {
+	return Step{
+		Label: "write " + to, Inputs: []string{from}, Outputs: []string{to},
+		Func: func(ctx context.Context) error { return CopyFile(ctx, Resolve(dir, from), Resolve(dir, to)) },
+	}
+}
+
+// CopyFile does the work of a [Copy] step.
+func CopyFile(ctx context.Context, from, to string) error {
+	f, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	return splice.File{Path: to, Mode: info.Mode().Perm()}.WritePlan(ctx, splice.Of(f, 0, info.Size()))
+}
+
+// Symlink returns a step that makes a symbolic link to a file in the same folder.
+func Symlink(dir, file, link string) Step {
+	return Step{
+		Label: "write " + link, Inputs: []string{file}, Outputs: []string{link},
+		Func: func(context.Context) error {
+			os.Remove(Resolve(dir, link))
+			return os.Symlink(filepath.Base(file), Resolve(dir, link))
+		},
+	}
+}
+
+// A Failure is a tool that failed, or whose result was refused.
+type Failure struct {
+	Label   string
+	Cause   string // with its remedy, where one is known
+	Command []string
+	Output  string
+}
+
+func (f *Failure) Error() string {
+	return strings.TrimSpace(fmt.Sprintf("%s: %s\n\n$ %s\n%s", f.Label, f.Cause, Quote(f.Command...), f.Output))
+}
+
+// Quote returns the words as a POSIX shell would have to be given them.
+func Quote(words ...string) string {
+	quoted := make([]string, len(words))
+	for i, w := range words {
+		if w == "" || strings.ContainsAny(w, " \t\n\"'\\$`*?[]{}()<>|&;#~!") {
+			w = "'" + strings.ReplaceAll(w, "'", `'\''`) + "'"
+		}
+		quoted[i] = w
+	}
+	return strings.Join(quoted, " ")
+}
+
+// Identity returns text for a step's Key that changes when one of the programs
+// is replaced. Programs are too large to hash on every build.
+func Identity(programs ...string) string {
+	var b strings.Builder
+	for _, path := range programs {
+		if info, err := os.Stat(path); err == nil {
+			fmt.Fprintf(&b, "%s %d %d\n", path, info.Size(), info.ModTime().UnixNano())
+		}
+	}
+	return b.String()
+}
