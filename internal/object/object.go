@@ -1,0 +1,169 @@
+// Package object says what a relocatable object, ELF or COFF, brings to a link.
+package object
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/cuthin/cuthin/fatbin"
+	"github.com/cuthin/cuthin/internal/ar"
+)
+
+// An Object is one object file, or one member of an archive.
+type Object struct {
+	Name    string   // "a.o" or "libb.a(a.o)"
+	COFF    bool     // else ELF
+	Member  bool     // of an archive
+	Symbols []Symbol // the global ones that it defines
+	// Relocatable is the device code that awaits a device link; Linked is the rest.
+	Relocatable, Linked []fatbin.Container
+}
+
+// A Symbol is a global definition.
+type Symbol struct {
+	Name   string
+	Data   bool
+	Hidden bool // by its visibility, which no version script can undo
+	Kernel bool // the host's handle for a __global__ function
+}
+
+var errLTO = errors.New("holds only the host compiler's LTO code, whose symbols cuthin cannot read; drop -flto, or add -ffat-lto-objects")
+
+// Read returns the object at path, or the objects of the archive there. name is
+// what the file is called in results and errors.
+func Read(path, name string) ([]Object, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return nil, err
+	}
+	whole := io.NewSectionReader(f, 0, info.Size())
+	if !ar.Is(head(whole)) {
+		o, err := readOne(whole, name)
+		return []Object{o}, err
+	}
+	archive, err := ar.Open(f, info.Size())
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	var objects []Object
+	for i, m := range archive.Members {
+		o, err := readOne(archive.Data(i), name+"("+m.Name+")")
+		if errors.Is(err, errNotObject) {
+			continue // linkers pass over these too
+		} else if err != nil {
+			return nil, err
+		}
+		o.Member = true
+		objects = append(objects, o)
+	}
+	return objects, nil
+}
+
+var errNotObject = errors.New("is not an object file or an archive of them")
+
+func head(r io.ReaderAt) []byte {
+	b := make([]byte, 8)
+	r.ReadAt(b, 0) // a short file leaves zeros, which no format starts with
+	return b
+}
+
+func readOne(r *io.SectionReader, name string) (o Object, err error) {
+	defer func() {
+		if p := recover(); p != nil { // debug/elf is not hardened against damaged files
+			err = fmt.Errorf("is damaged: %v", p)
+		}
+		if err != nil {
+			err = fmt.Errorf("%s %w", name, err)
+		}
+	}()
+	o.Name = name
+	switch h := head(r); {
+	case bytes.HasPrefix(h, []byte("\x7fELF")):
+		err = o.readELF(r)
+	case bytes.HasPrefix(h, []byte("BC\xc0\xde")):
+		err = errLTO
+	default:
+		err = o.readCOFF(r)
+	}
+	return o, err
+}
+
+// addSection records the containers of a section that holds device code.
+// MSVC cuts section names to eight bytes.
+func (o *Object) addSection(name string, r io.ReaderAt, offset, size int64) error {
+	var into *[]fatbin.Container
+	switch {
+	case strings.HasPrefix(name, "__nv_rel"):
+		into = &o.Relocatable
+	case strings.HasPrefix(name, ".nv_fatb"):
+		into = &o.Linked
+	default:
+		return nil
+	}
+	// After ld -r a section holds several, with padding between.
+	for at, end := offset, offset+size; end-at >= fatbin.HeaderSize; {
+		if string(head(io.NewSectionReader(r, at, 8))) != fatbin.Magic {
+			at += 8
+			continue
+		}
+		c, err := fatbin.Read(r, at, end)
+		if err != nil {
+			return fmt.Errorf("is damaged: %w", err)
+		}
+		*into, at = append(*into, c), at+(c.Size+7)&^7
+	}
+	return nil
+}
+
+var (
+	itaniumName = regexp.MustCompile(`^_Z(\d+)(.*)`)
+	msvcName    = regexp.MustCompile(`^\?([^@]+)@`)
+)
+
+// identifier returns f for the mangled name of a function f outside any namespace.
+func identifier(symbol string) string {
+	if m := itaniumName.FindStringSubmatch(symbol); m != nil {
+		if n, _ := strconv.Atoi(m[1]); n <= len(m[2]) {
+			return m[2][:n]
+		}
+	} else if m := msvcName.FindStringSubmatch(symbol); m != nil {
+		return m[1]
+	}
+	return ""
+}
+
+// markKernels finds kernels by two traces that nvcc leaves (observed with 12.9
+// and 13.1). A kernel's mangled name is among the object's strings, to be
+// registered. A kernel that is no template also has a global launch stub named
+// __device_stub_ and what its mangled name would be, even if it is extern "C".
+func (o *Object) markKernels(texts []byte) {
+	place := map[string]int{}
+	for i, s := range o.Symbols {
+		place[s.Name] = i
+	}
+	for text := range bytes.SplitSeq(texts, []byte{0}) {
+		if i, ok := place[string(text)]; ok && bytes.HasPrefix(text, []byte("_Z")) && !o.Symbols[i].Data {
+			o.Symbols[i].Kernel = true
+		}
+	}
+	for _, s := range o.Symbols {
+		if mangled, ok := strings.CutPrefix(identifier(s.Name), "__device_stub_"); ok {
+			if i, ok := place[mangled]; ok {
+				o.Symbols[i].Kernel = true
+			} else if i, ok := place[identifier(mangled)]; ok {
+				o.Symbols[i].Kernel = true
+			}
+		}
+	}
+}

@@ -1,0 +1,93 @@
+package link
+
+import (
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// nvcc is no safe carrier of text (observed with 12.9 and 13.1). It splits a
+// value at commas, removes one level of backslashes, and pastes the rest
+// between double quotes into a command for a shell. The paths of sources, and
+// of the working folder, are pasted as they are. So defines are escaped here
+// for both readers, and paths that the shell would act on are refused.
+
+// nvccArgs starts a compile or a device link. Both must get the same architectures.
+func (u *unit) nvccArgs(lto bool) []string {
+	args := []string{u.tools.nvcc}
+	if u.tools.windows {
+		args = append(args, "-Xcompiler", u.crtFlag())
+	} else {
+		args = append(args, "-ccbin", u.tools.host, "-Xcompiler", "-fPIC")
+	}
+	for _, t := range u.project.Arch {
+		var codes []string
+		if t.Cubin && lto {
+			codes = append(codes, "lto_")
+		} else if t.Cubin {
+			codes = append(codes, "sm_")
+		}
+		if t.PTX {
+			codes = append(codes, "compute_")
+		}
+		for _, code := range codes {
+			args = append(args, fmt.Sprintf("-gencode=arch=compute_%[1]s,code=%[2]s%[1]s", t.Arch.Short(), code))
+		}
+	}
+	if u.project.Arch[0].Arch.Number < 75 {
+		args = append(args, "-Wno-deprecated-gpu-targets") // else said again for every source
+	}
+	return args
+}
+
+var (
+	posixDefine   = strings.NewReplacer(`\`, `\\\\`, `,`, `\,`, `"`, `\"`, `$`, `\\$`, "`", "\\\\`")
+	windowsDefine = strings.NewReplacer(`\`, `\\`, `,`, `\,`, `"`, `\"`)
+)
+
+func (u *unit) nvccPreprocessorArgs() (args []string) {
+	for _, dir := range u.IncludeDirs {
+		if strings.Contains(dir, ",") {
+			dir = `"` + dir + `"`
+		}
+		args = append(args, "-I"+dir)
+	}
+	escape := posixDefine
+	if u.tools.windows {
+		escape = windowsDefine
+	}
+	for _, d := range u.Defines {
+		args = append(args, "-D"+escape.Replace(d))
+	}
+	return args
+}
+
+var (
+	// In the working folder's path a plain $ only spoils a name that reproducibleArgs replaces.
+	unsafeFolder = regexp.MustCompile("[`\"]|\\$[({]")
+	unsafePath   = regexp.MustCompile("[`\"$\\\\\n]")
+)
+
+func (u *unit) checkPaths() error {
+	refuse := func(path, text string) error {
+		return fmt.Errorf("the path %s holds %q, which nvcc would hand to a shell; rename or move it", path, text)
+	}
+	cuda := slices.DeleteFunc(slices.Clone(u.Sources), func(s string) bool { return languageOf(s) != langCUDA })
+	if len(cuda)+len(u.Objects) == 0 {
+		return nil
+	}
+	for _, path := range slices.Concat(cuda, u.Objects, u.IncludeDirs, u.LibDirs, []string{u.dir}) {
+		if text := unsafePath.FindString(path); text != "" {
+			return refuse(path, text)
+		}
+	}
+	for _, path := range append(cuda, ".") {
+		real, err := filepath.EvalSymlinks(u.resolve(path))
+		if text := unsafeFolder.FindString(real); err == nil && text != "" {
+			return refuse(real, text)
+		}
+	}
+	return nil
+}

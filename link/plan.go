@@ -1,0 +1,215 @@
+package link
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/cuthin/cuthin/internal/steps"
+)
+
+// A Plan is everything that building a project takes, as data.
+type Plan struct {
+	project   Project
+	tools     *Toolchain
+	identity  string
+	steps     []steps.Step
+	outputs   []Output
+	compiling []compileCommand
+}
+
+// An Output is what is built for one library. Its paths are relative to the
+// project's folder, unless the project's OutDir is absolute.
+type Output struct {
+	Name string `json:"name"`
+	Path string `json:"path"`
+	// ImportLibrary is the .lib of a DLL.
+	ImportLibrary string `json:"import_library,omitempty"`
+	// SonameLink is a symbolic link to Path, where the soname is not the file's name.
+	SonameLink string `json:"soname_link,omitempty"`
+}
+
+// A Command is one step of a plan. It runs in the project's folder.
+type Command struct {
+	Label string `json:"label"`
+	// Args is the program and its arguments. It is empty where cuthin writes the outputs itself.
+	Args    []string `json:"args,omitempty"`
+	Outputs []string `json:"outputs"`
+}
+
+// String returns the command as a POSIX shell would take it.
+func (c Command) String() string {
+	if len(c.Args) == 0 {
+		return "# cuthin writes " + strings.Join(c.Outputs, ", ")
+	}
+	return steps.Quote(c.Args...)
+}
+
+// compileCommand is an entry of compile_commands.json.
+type compileCommand struct {
+	Directory string   `json:"directory"`
+	File      string   `json:"file"`
+	Output    string   `json:"output"`
+	Arguments []string `json:"arguments"`
+}
+
+// NewPlan checks a project and works out its commands. It runs and writes nothing.
+func NewPlan(project Project, tools *Toolchain) (*Plan, error) {
+	dir, err := filepath.Abs(project.Dir)
+	if err != nil {
+		return nil, err
+	}
+	project.Dir = dir
+	project.BuildDir = argPath(cmp.Or(project.BuildDir, "build"))
+	project.OutDir = argPath(cmp.Or(project.OutDir, "dist/fat"))
+	if err := cmp.Or(project.check(), tools.checkArchs(project.Arch)); err != nil {
+		return nil, err
+	}
+	p := &Plan{project: project, tools: tools, identity: tools.identity()}
+	for _, l := range project.Libraries {
+		if err := p.addLibrary(l); err != nil {
+			return nil, fmt.Errorf("library %s: %w", l.Name, err)
+		}
+	}
+	database, err := json.MarshalIndent(append([]compileCommand{}, p.compiling...), "", "  ")
+	if err != nil {
+		return nil, err
+	}
+	// First, so that an editor has it even when the build fails.
+	write := steps.Write(dir, path.Join(project.BuildDir, "compile_commands.json"), append(database, '\n'))
+	p.steps = slices.Insert(p.steps, 0, write)
+	return p, nil
+}
+
+// A unit is one library while its steps are planned.
+type unit struct {
+	Library
+	*Plan
+	dir      string   // for its intermediate files
+	compiled []string // the objects of its sources
+	device   []string // what the device link reads
+}
+
+func (p *Plan) addLibrary(l Library) error {
+	l.Sources, l.Objects = argPaths(l.Sources), argPaths(l.Objects)
+	l.IncludeDirs, l.LibDirs = argPaths(l.IncludeDirs), argPaths(l.LibDirs)
+	u := &unit{Library: l, Plan: p, dir: p.workDir(l.Name)}
+	if err := u.checkPaths(); err != nil {
+		return err
+	}
+	u.addCompiles()
+	deviceObject := u.addDeviceLink()
+	if p.tools.windows {
+		u.addWindowsLink(deviceObject)
+	} else {
+		u.addLinuxLink(deviceObject)
+	}
+	return nil
+}
+
+func (p *Plan) workDir(library string) string {
+	return argPath(path.Join(p.project.BuildDir, p.tools.Target(), library))
+}
+
+func (p *Plan) add(s ...steps.Step) { p.steps = append(p.steps, s...) }
+
+func (p *Plan) resolve(path string) string { return steps.Resolve(p.project.Dir, path) }
+
+// publish copies a finished file to the output folder, and returns its path there.
+func (p *Plan) publish(file string) string {
+	to := path.Join(p.project.OutDir, path.Base(file))
+	p.add(steps.Copy(p.project.Dir, file, to))
+	return to
+}
+
+// findLib returns the first of the files that lies in one of the library's or
+// the toolkit's folders, or "".
+func (u *unit) findLib(files ...string) string {
+	for _, dir := range slices.Concat(u.LibDirs, u.tools.libDirs) {
+		for _, file := range files {
+			found := argPath(path.Join(filepath.ToSlash(dir), file))
+			if _, err := os.Stat(u.resolve(found)); err == nil {
+				return found
+			}
+		}
+	}
+	return ""
+}
+
+// argPath spells a path so that no tool takes it for an option or a response file.
+func argPath(p string) string {
+	p = filepath.ToSlash(filepath.Clean(p))
+	if p[0] == '-' || p[0] == '@' {
+		return "./" + p
+	}
+	return p
+}
+
+// argPaths also drops repeats, which would be linked twice.
+func argPaths(paths []string) []string {
+	var out []string
+	seen := map[string]bool{}
+	for _, p := range paths {
+		if p = argPath(p); !seen[p] {
+			seen[p], out = true, append(out, p)
+		}
+	}
+	return out
+}
+
+// Outputs returns what the plan builds, in the order of the project's libraries.
+func (p *Plan) Outputs() []Output { return slices.Clone(p.outputs) }
+
+// Commands returns every step, whether or not it is up to date.
+func (p *Plan) Commands() []Command {
+	commands := make([]Command, len(p.steps))
+	for i := range p.steps {
+		commands[i] = commandOf(&p.steps[i])
+	}
+	return commands
+}
+
+func commandOf(s *steps.Step) Command {
+	return Command{Label: s.Label, Args: slices.Concat(s.Launcher, s.Args), Outputs: slices.Clone(s.Outputs)}
+}
+
+// RunOptions say how a plan is run.
+type RunOptions struct {
+	// Jobs is how many commands run at a time. The default suits this machine.
+	Jobs int
+	// Notice, if set, is told when the build must wait for another in the same folder.
+	Notice func(string)
+	// Progress, if set, is called as each command ends, never concurrently.
+	Progress func(Event)
+}
+
+// An Event is the end of one command.
+type Event struct {
+	Command Command
+	Ran     bool   // false if it was up to date
+	Output  string // the tool's warnings
+}
+
+// Run runs the commands that are out of date. A failed tool gives an error
+// with the cause and remedy, where they are known, above the tool's own output.
+// When ctx ends the tools are stopped, and no file is left half-written.
+func (p *Plan) Run(ctx context.Context, o RunOptions) error {
+	if p.tools.dryRun {
+		return errors.New("this plan was made for a dry run")
+	}
+	if l := p.project.Launcher; len(l) > 0 && lookPath(l[0], p.resolve(l[0])) == "" {
+		return fmt.Errorf("the launcher %q is not a program here; install it, or remove the launcher key", l[0])
+	}
+	runner := steps.Runner{Dir: p.project.Dir, State: path.Join(p.project.BuildDir, "link.state"), Jobs: o.Jobs, Notice: o.Notice}
+	if o.Progress != nil {
+		runner.Report = func(e steps.Event) { o.Progress(Event{commandOf(e.Step), e.Ran, e.Output}) }
+	}
+	return runner.Run(ctx, p.steps)
+}

@@ -1,0 +1,67 @@
+package link
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/cuthin/cuthin/fatbin"
+	"github.com/cuthin/cuthin/internal/object"
+	"github.com/cuthin/cuthin/internal/splice"
+	"github.com/cuthin/cuthin/internal/steps"
+)
+
+// checkObjectsStep returns the step that judges prebuilt objects before the
+// device link. nvlink passes over what it cannot use without a word.
+func (u *unit) checkObjectsStep() steps.Step {
+	stamp := u.dir + "/objects.checked"
+	return steps.Step{
+		Label: "check the objects of " + u.Name, Inputs: u.Objects, Outputs: []string{stamp},
+		Key: fmt.Sprint(u.project.Arch, u.LTO),
+		Func: func(context.Context) error {
+			objects, err := u.readObjects(u.Objects)
+			for i := 0; err == nil && i < len(objects); i++ {
+				err = u.checkObject(objects[i])
+			}
+			if err != nil {
+				return err
+			}
+			return splice.WriteFile(u.resolve(stamp), nil, 0o644)
+		},
+	}
+}
+
+func (u *unit) checkObject(o object.Object) error {
+	if o.COFF != u.tools.windows {
+		return fmt.Errorf("%s was not built for %s; list each system's objects under [library.linux] and [library.windows]", o.Name, u.tools.Target())
+	}
+	if slices.ContainsFunc(o.Symbols, func(s object.Symbol) bool { return strings.HasPrefix(s.Name, "__cudaRegisterLinkedBinary") }) {
+		return fmt.Errorf("%s is the result of a device link, and a module can be device-linked only once; "+
+			"give only the objects from nvcc -dc (in CMake, turn CUDA_RESOLVE_DEVICE_SYMBOLS off)", o.Name)
+	}
+	for _, c := range slices.Concat(o.Relocatable, o.Linked) {
+		for _, target := range u.project.Arch {
+			if len(c.Images) == 0 || slices.ContainsFunc(c.Images, func(im fatbin.Image) bool { return u.usable(im, target) }) {
+				continue
+			}
+			var has []string
+			for _, im := range c.Images {
+				has = append(has, im.String())
+			}
+			remedy := "rebuild it for that, or change arch"
+			if !u.LTO && slices.ContainsFunc(c.Images, func(im fatbin.Image) bool { return im.Kind == fatbin.LTO }) {
+				remedy = "set lto = true, " + remedy
+			}
+			return fmt.Errorf("%s has no device code for %v (it has %s), so its kernels would be missing there; %s",
+				o.Name, target, strings.Join(has, ", "), remedy)
+		}
+	}
+	return nil
+}
+
+// usable reports whether an image can supply a target. A target that asks for
+// PTX is meant for later GPUs too, which only PTX reaches.
+func (u *unit) usable(im fatbin.Image, target fatbin.Target) bool {
+	return im.RunsOn(target.Arch.GPU()) && (im.Kind == fatbin.PTX || !target.PTX && (im.Kind != fatbin.LTO || u.LTO))
+}

@@ -1,0 +1,193 @@
+// Package link turns CUDA, C++ and C sources into shared libraries that can be
+// opened with dlopen or LoadLibrary.
+//
+// [FindToolchain] finds the compilers, [NewPlan] turns a [Project] into
+// commands without running any, and [Plan.Run] runs those that are out of date.
+// Each library takes three kinds of command: nvcc -dc for each source, one
+// nvcc -dlink, and the host's linker.
+package link
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/cuthin/cuthin/fatbin"
+)
+
+// A Project is a set of libraries that are built together. Its paths are
+// absolute, or relative to Dir. Only relative ones give the same bytes
+// wherever the project lies.
+type Project struct {
+	Dir       string
+	Arch      fatbin.List
+	Libraries []Library
+	// Launcher, such as {"sccache"}, goes before each compile's command.
+	Launcher []string
+	// BuildDir takes the intermediate files. The default is "build".
+	BuildDir string
+	// OutDir takes the libraries. The default is "dist/fat".
+	OutDir string
+}
+
+// A Library describes one shared library.
+type Library struct {
+	Name    string   // "blur" makes libblur.so, or blur.dll and blur.lib
+	Sources []string // .cu, .cpp, .cc, .cxx and .c files
+	Objects []string // prebuilt objects and archives, which may hold relocatable device code
+
+	// Exports are the patterns of the symbols that stay visible; each must match
+	// one. In a pattern, * is any text and ? any character. One that has :: in
+	// it, or no wildcard, also matches C++ names, without their parameters.
+	// Kernels are exported only with SharedCudart.
+	Exports []string
+
+	IncludeDirs []string
+	Defines     []string // NAME or NAME=VALUE, passed on literally
+	Std         string   // such as "c++20", for CUDA and C++ sources
+
+	// Libs are linked by name: "cublas", "curand_static", or another library of the project.
+	Libs    []string
+	LibDirs []string
+
+	// Each tool's own flags, one argument to an element.
+	NvccFlags, CXXFlags, CFlags, DeviceLinkFlags, LinkFlags []string
+
+	SharedCudart bool // link the CUDA runtime as a shared library
+	LTO          bool // optimise device code across sources
+
+	// These apply to Linux.
+	Soname         string // the default is the file's name
+	RPath          []string
+	AllowUndefined bool // leave symbols for the loading program to define
+
+	// StaticCRT links Windows' C runtime statically: /MT instead of /MD.
+	StaticCRT bool
+}
+
+type language int
+
+const (
+	langCUDA language = iota + 1
+	langCXX
+	langC
+)
+
+func languageOf(source string) language {
+	if path.Ext(source) == ".C" {
+		return langCXX
+	}
+	return map[string]language{
+		".cu": langCUDA, ".cpp": langCXX, ".cc": langCXX, ".cxx": langCXX, ".c++": langCXX, ".c": langC,
+	}[strings.ToLower(path.Ext(source))]
+}
+
+var (
+	fileName = regexp.MustCompile(`^[\pL\pN_][\pL\pN\pM_.+-]*$`)
+	define   = regexp.MustCompile(`^[A-Za-z_]\w*(\([\w ,.]*\))?(=.*)?$`)
+	standard = regexp.MustCompile(`^c\+\+\d\d$`)
+)
+
+// ownFlags are nvcc's options that a library's other fields decide.
+var ownFlags = []struct {
+	names  *regexp.Regexp
+	remedy string
+}{
+	{nvccOption("arch|gpu-architecture|code|gpu-code|gencode|generate-code"), "put the architectures in arch, so that the device link gets them too"},
+	{nvccOption("dlto|dlink-time-opt|lto"), "set lto = true"},
+	{nvccOption("cudart"), "set cudart"},
+	{nvccOption("ccbin|compiler-bindir"), "set host_compiler"},
+	{nvccOption("rdc|relocatable-device-code|dc|device-c|dw|device-w|dlink|device-link|c|compile|shared|o|output-file"), "cuthin sets that itself; remove it"},
+}
+
+func nvccOption(names string) *regexp.Regexp {
+	return regexp.MustCompile(`^--?(` + names + `)([= ]|$)`)
+}
+
+// Check reports the first mistake in the description. It reads no file.
+func (l Library) Check() error {
+	switch {
+	case !fileName.MatchString(l.Name):
+		return fmt.Errorf("name %q cannot be part of a file's name; use letters, digits, _, ., + and -", l.Name)
+	case len(l.Sources)+len(l.Objects) == 0:
+		return errors.New(`there is nothing to build; set sources, as in ["src/*.cu"]`)
+	case len(l.Exports) == 0 || slices.Contains(l.Exports, ""):
+		return fmt.Errorf("nothing could be called; set exports, as in [%q]", l.Name+"_*")
+	case l.Soname != "" && !fileName.MatchString(l.Soname):
+		return fmt.Errorf("soname %q is not a file's name; write one such as lib%s.so.1", l.Soname, l.Name)
+	case l.Std != "" && !standard.MatchString(l.Std):
+		return fmt.Errorf(`std %q is not a C++ standard; write one such as "c++17"`, l.Std)
+	}
+	for _, source := range l.Sources {
+		if languageOf(source) == 0 {
+			return fmt.Errorf("the source %q is not a .cu, .cpp, .cc, .cxx or .c file; leave headers out, and put objects and archives in objects", source)
+		}
+	}
+	for _, d := range l.Defines {
+		if !define.MatchString(d) {
+			return fmt.Errorf("the define %q is not NAME or NAME=VALUE on one line", d)
+		}
+	}
+	for _, name := range l.Libs {
+		if !fileName.MatchString(name) || slices.Contains([]string{".a", ".so", ".lib"}, path.Ext(name)) {
+			return fmt.Errorf(`libs has %q, which is not a library's bare name, such as "cublas"; put folders in lib_dirs, and archives in objects`, name)
+		}
+		if name == "cudart" || name == "cudart_static" {
+			return fmt.Errorf(`libs has %q, but the runtime is always linked; remove it, and set cudart to "static" or "shared"`, name)
+		}
+	}
+	for _, flags := range [][]string{l.NvccFlags, l.DeviceLinkFlags} {
+		for i, flag := range flags {
+			for _, own := range ownFlags {
+				if own.names.MatchString(flag) && (i == 0 || !strings.HasPrefix(flags[i-1], "-X") || strings.Contains(flags[i-1], "=")) {
+					return fmt.Errorf("nvcc must not be given %q; %s", flag, own.remedy)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (p Project) library(name string) *Library {
+	if i := slices.IndexFunc(p.Libraries, func(l Library) bool { return l.Name == name }); i >= 0 {
+		return &p.Libraries[i]
+	}
+	return nil
+}
+
+func (p Project) check() error {
+	if len(p.Arch) == 0 {
+		return errors.New("no architecture was named")
+	}
+	for i, l := range p.Libraries {
+		if err := l.Check(); err != nil {
+			return fmt.Errorf("library %s: %w", l.Name, err)
+		}
+		if slices.ContainsFunc(p.Libraries[:i], func(k Library) bool { return strings.EqualFold(k.Name, l.Name) }) {
+			return fmt.Errorf("two libraries are named %s; rename one", l.Name)
+		}
+		if circle := p.circle([]string{l.Name}); circle != nil {
+			return fmt.Errorf("libraries need each other in a circle (%s); merge them, or move what they share into a third", strings.Join(circle, " needs "))
+		}
+	}
+	return nil
+}
+
+// circle extends a chain of libraries, each needing the next, until one repeats.
+func (p Project) circle(chain []string) []string {
+	for _, name := range p.library(chain[len(chain)-1]).Libs {
+		longer := append(slices.Clone(chain), name)
+		if slices.Contains(chain, name) {
+			return longer
+		}
+		if p.library(name) != nil {
+			if circle := p.circle(longer); circle != nil {
+				return circle
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,87 @@
+package link
+
+import (
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"unicode/utf16"
+
+	"github.com/cuthin/cuthin/internal/steps"
+)
+
+// maxDLLExports is how many ordinals there are.
+const maxDLLExports = 65535
+
+func (u *unit) crtFlag() string {
+	if u.StaticCRT {
+		return "/MT"
+	}
+	return "/MD"
+}
+
+// windowsHostArgs has nvcc drive cl, which writes no depfile of its own.
+func (u *unit) windowsHostArgs(lang language) []string {
+	args, flags := []string{u.tools.nvcc, "-Xcompiler", u.crtFlag()}, u.CFlags
+	if lang == langCXX {
+		args, flags = append(args, "-Xcompiler", "/EHsc"), u.CXXFlags
+	}
+	args = slices.Concat(args, u.defaults(flags, lang == langCXX), u.nvccPreprocessorArgs())
+	for _, flag := range flags {
+		args = append(args, "-Xcompiler", windowsDefine.Replace(flag))
+	}
+	return args
+}
+
+func (u *unit) addWindowsLink(deviceObject []string) {
+	file := u.Name + ".dll"
+	dll, implib, def, options := u.dir+"/"+file, u.dir+"/"+u.Name+".lib", u.dir+"/"+u.Name+".def", u.dir+"/link.rsp"
+	u.add(u.exportsStep([]string{def}, nil, func(exports []export, _ int64) ([][]byte, error) {
+		if len(exports) > maxDLLExports {
+			return nil, fmt.Errorf("exports matches %d symbols, but a DLL can export %d at most; narrow the patterns, or split the library", len(exports), maxDLLExports)
+		}
+		text, err := defFile(file, exports)
+		return [][]byte{text}, err
+	}))
+
+	objects := slices.Concat(deviceObject, u.compiled, u.Objects)
+	u.add(steps.Write(u.project.Dir, options, utf16File(quotedLines(objects))))
+	inputs := append(objects, def, options)
+
+	args := []string{u.tools.linker, "/NOLOGO", "/DLL", "/MACHINE:X64", "/INCREMENTAL:NO", "/Brepro",
+		"/DEF:" + def, "/IMPLIB:" + implib, "/OUT:" + dll, "@" + options}
+	args = append(args, prefixed("/LIBPATH:", slices.Concat(u.LibDirs, u.tools.libDirs))...)
+	for _, name := range slices.Concat(u.Libs, []string{"cudadevrt", u.cudart()}) {
+		lib, found := name+".lib", u.findLib(u.libFiles(name)...)
+		if u.project.library(name) != nil {
+			lib = u.workDir(name) + "/" + lib
+			found = lib
+		}
+		if args = append(args, lib); found != "" {
+			inputs = append(inputs, found)
+		}
+	}
+	if !u.StaticCRT {
+		args = append(args, "/NODEFAULTLIB:LIBCMT") // NVIDIA's static libraries ask for it
+	}
+	u.add(steps.Step{
+		Label: "link " + file, Args: append(args, u.LinkFlags...), Inputs: inputs, Outputs: []string{dll, implib},
+		Key: u.identity + steps.Identity(u.tools.linker), Explain: u.explainLink,
+	})
+	u.outputs = append(u.outputs, Output{Name: u.Name, Path: u.publish(dll), ImportLibrary: u.publish(implib)})
+}
+
+// utf16File is the one encoding in which link.exe reads any path, whatever the code page.
+func utf16File(text []byte) (b []byte) {
+	for _, unit := range utf16.Encode([]rune("\ufeff" + string(text))) {
+		b = binary.LittleEndian.AppendUint16(b, unit)
+	}
+	return b
+}
+
+func defFile(dll string, exports []export) ([]byte, error) {
+	b := fmt.Appendf(nil, "LIBRARY \"%s\"\nEXPORTS\n", dll)
+	for _, e := range exports {
+		b = fmt.Appendf(b, "    \"%s\"%s\n", e.Name, map[bool]string{true: " DATA"}[e.Data])
+	}
+	return b, nil
+}
