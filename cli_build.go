@@ -1,3 +1,7 @@
 package main
 
-type buildCommands struct{}
+import "github.com/cuthin/cuthin/internal/app"
+
+type buildCommands struct {
+	Build app.Build `cmd:"" help:"Build the libraries of a manifest."`
+}

@@ -1,0 +1,179 @@
+package manifest
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/pelletier/go-toml/v2"
+	"github.com/pelletier/go-toml/v2/unstable"
+)
+
+// A source is a manifest's text, kept so that errors can show their line.
+type source struct {
+	path  string
+	text  []byte
+	lines map[string]int // by place, such as "library.0.sources"
+}
+
+// decode fills t from a manifest as editors save it.
+func decode(path string, data []byte, t *fileTable) (*source, error) {
+	s := &source{path: path, text: toUTF8(data)}
+	for n, line := range bytes.Split(s.text, []byte("\n")) {
+		if !utf8.Valid(line) {
+			return nil, s.atLine(n+1, errors.New("this line is not UTF-8; save the file in that encoding"))
+		}
+	}
+	err := toml.NewDecoder(bytes.NewReader(s.text)).DisallowUnknownFields().Decode(t)
+	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
+		line, _ := unknown.Errors[0].Position()
+		return nil, s.atLine(line, unknownKey(unknown.Errors[0].Key()))
+	} else if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, _ := bad.Position()
+		return nil, s.atLine(line, errors.New(reword(bad.Error(), s.line(line))))
+	} else if err != nil {
+		return nil, s.atLine(0, errors.New(reword(err.Error(), "")))
+	}
+	return s, s.index()
+}
+
+// toUTF8 drops a byte order mark, and decodes the UTF-16 that PowerShell writes.
+func toUTF8(data []byte) []byte {
+	for mark, order := range map[string]binary.ByteOrder{"\xff\xfe": binary.LittleEndian, "\xfe\xff": binary.BigEndian} {
+		if bytes.HasPrefix(data, []byte(mark)) {
+			units := make([]uint16, len(data)/2)
+			binary.Decode(data, order, units) // the lengths fit
+			data = []byte(string(utf16.Decode(units)))
+		}
+	}
+	return bytes.TrimPrefix(data, []byte("\ufeff"))
+}
+
+// index records the line of each table and key.
+func (s *source) index() error {
+	s.lines = map[string]int{}
+	count := map[string]int{} // of each array of tables, so far
+	var p unstable.Parser
+	p.Reset(s.text)
+	table := ""
+	for p.NextExpression() {
+		e := p.Expression()
+		var parts []string
+		line := 0
+		for key := e.Key(); key.Next(); {
+			parts, line = append(parts, string(key.Node().Data)), p.Shape(key.Node().Raw).Start.Line
+		}
+		if e.Kind == unstable.KeyValue {
+			s.lines[strings.TrimPrefix(table+"."+strings.Join(parts, "."), ".")] = line
+			continue
+		}
+		if e.Kind == unstable.ArrayTable && len(parts) == 1 {
+			count[parts[0]]++
+		}
+		if n := count[parts[0]]; n > 0 {
+			parts = slices.Insert(parts, 1, fmt.Sprint(n-1))
+		} else if len(parts) == 1 && (parts[0] == "library" || parts[0] == "opencl") {
+			return s.atLine(line, fmt.Errorf("write [[%s]], with two brackets", parts[0]))
+		}
+		table = strings.Join(parts, ".")
+		s.lines[table] = line
+	}
+	return p.Error()
+}
+
+// at places err at a key's line, or else at its table's.
+func (s *source) at(place string, err error) error {
+	for s.lines[place] == 0 && place != "" {
+		place = place[:max(strings.LastIndex(place, "."), 0)]
+	}
+	return s.atLine(s.lines[place], err)
+}
+
+func (s *source) atLine(n int, err error) error {
+	if n == 0 {
+		return fmt.Errorf("%s: %w", s.path, err)
+	}
+	return fmt.Errorf("%s:%d: %w\n%5d | %s", s.path, n, err, n, s.line(n))
+}
+
+func (s *source) line(n int) string {
+	if lines := bytes.Split(s.text, []byte("\n")); n >= 1 && n <= len(lines) {
+		return strings.ToValidUTF8(strings.TrimRight(string(lines[n-1]), "\r"), "?")
+	}
+	return ""
+}
+
+var wrongType = regexp.MustCompile(`^cannot (?:decode|store|assign) .* of type (\S+)$`)
+
+// reword puts the TOML library's complaints in the manifest's terms.
+func reword(message, line string) string {
+	message = strings.TrimPrefix(message, "toml: ")
+	m := wrongType.FindStringSubmatch(message)
+	switch {
+	case m != nil && m[1] == "string":
+		return "this key takes one string, in quotes"
+	case m != nil && m[1] == "bool":
+		return "this key takes true or false, without quotes"
+	case m != nil && m[1] == "[]string":
+		return `this key takes a list of strings, as in ["a", "b"]`
+	case m != nil:
+		return "this must be a table"
+	case strings.ContainsAny(line, "“”‘’"):
+		return message + `; use straight quotes (")`
+	case strings.ContainsRune(line, '\u00a0'):
+		return message + "; replace the no-break space with a plain one"
+	case strings.Contains(line, `\`):
+		return message + "; write paths with forward slashes, or in single quotes"
+	}
+	return message
+}
+
+// unknownKey says where a key belongs, or which keys its table has.
+func unknownKey(key toml.Key) error {
+	table, name := reflect.TypeFor[fileTable](), ""
+	for _, name = range key {
+		inner, ok := keysOf(table)[name]
+		if !ok || inner.Kind() != reflect.Struct {
+			break
+		}
+		table = inner
+	}
+	var known []string
+	for k := range keysOf(table) {
+		known = append(known, k)
+	}
+	slices.Sort(known)
+	loose := func(s string) string {
+		return strings.TrimSuffix(strings.NewReplacer("_", "", "-", "").Replace(strings.ToLower(s)), "s")
+	}
+	if i := slices.IndexFunc(known, func(k string) bool { return loose(k) == loose(name) }); i >= 0 {
+		return fmt.Errorf("unknown key %q; write %q", name, known[i])
+	}
+	if _, top := keysOf(reflect.TypeFor[fileTable]())[name]; top {
+		return fmt.Errorf("unknown key %q here; move it to the top of the file, above the first table", name)
+	}
+	if _, ok := keysOf(reflect.TypeFor[libraryTable]())[name]; ok && len(key) == 1 {
+		return fmt.Errorf("unknown key %q here; move it under a [[library]] line", name)
+	}
+	return fmt.Errorf("unknown key %q; the keys here are %s", name, strings.Join(known, ", "))
+}
+
+// keysOf returns a table's keys, each with the type of its value or its elements.
+func keysOf(table reflect.Type) map[string]reflect.Type {
+	keys := map[string]reflect.Type{}
+	for _, f := range reflect.VisibleFields(table) {
+		if name, _, _ := strings.Cut(f.Tag.Get("toml"), ","); name != "" && name != "-" {
+			if keys[name] = f.Type; f.Type.Kind() == reflect.Slice || f.Type.Kind() == reflect.Pointer {
+				keys[name] = f.Type.Elem()
+			}
+		}
+	}
+	return keys
+}

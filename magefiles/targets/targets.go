@@ -1,0 +1,54 @@
+// Package targets holds cuthin's mage targets. A magefile takes them with:
+//
+//	import (
+//		//mage:import
+//		_ "github.com/cuthin/cuthin/magefiles/targets"
+//	)
+//
+// They read the cuthin.toml of the folder that mage runs in, and do what the
+// commands of the same name do.
+package targets
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/magefile/mage/mg"
+
+	"github.com/cuthin/cuthin/internal/app"
+)
+
+// Release is the namespace of the targets that fill dist for shipping.
+type Release mg.Namespace
+
+// Build builds the fat libraries of cuthin.toml into dist/fat.
+func Build(ctx context.Context,
+	arch *string, // the GPUs to build for, instead of the manifest's
+	file *string, // another manifest
+) error {
+	return run(ctx, &app.Build{ProjectFlags: projectFlags(arch, file)})
+}
+
+func projectFlags(arch, file *string) app.ProjectFlags {
+	flags := app.ProjectFlags{Verbose: mg.Verbose()}
+	if arch != nil {
+		flags.Arch = []string{*arch}
+	}
+	if file != nil {
+		flags.File = *file
+	}
+	return flags
+}
+
+type command interface {
+	Run(context.Context, *app.Console) error
+}
+
+// run runs a command as the command line would. mage itself ends ctx only on Ctrl-C.
+func run(ctx context.Context, c command) error {
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM)
+	defer stop()
+	return c.Run(ctx, &app.Console{Out: os.Stdout, Err: os.Stderr})
+}
