@@ -1,0 +1,80 @@
+package symbols
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/cuthin/cuthin/internal/coff"
+)
+
+func damagedPE(err error) error { return fmt.Errorf("damaged or incomplete PE file: %w", err) }
+
+func readPE(r io.ReaderAt, size int64) (*Table, error) {
+	image, err := coff.ReadImage(r, size)
+	if err != nil {
+		return nil, damagedPE(err)
+	}
+	name, exports, err := image.Exports()
+	if err != nil {
+		return nil, damagedPE(err)
+	}
+	t := &Table{Format: PE, Machine: coffMachine(image.Machine), Library: name}
+	for _, e := range exports {
+		t.Exports = append(t.Exports, Export{
+			Name: e.Name, Kind: sectionKind(e.Section), Ordinal: e.Ordinal, ByOrdinal: e.Name == "", Forward: e.Forward,
+		})
+	}
+	return t, nil
+}
+
+// sectionKind is all that a DLL can tell: it records no types.
+func sectionKind(s *coff.Section) Kind {
+	switch {
+	case s == nil:
+		return ""
+	case s.Executable():
+		return Code
+	}
+	return Data
+}
+
+func readObject(r io.ReaderAt, size int64) (*coff.Object, error) {
+	o, err := coff.ReadObject(r, size)
+	if err != nil && !errors.Is(err, coff.ErrOpaque) {
+		err = fmt.Errorf("damaged or incomplete COFF object: %w", err)
+	}
+	return o, err
+}
+
+func readCOFF(r io.ReaderAt, size int64) (*Table, error) {
+	o, err := readObject(r, size)
+	if err != nil {
+		return nil, err
+	}
+	return objectTable(o), nil
+}
+
+// compilerPrefixes start the names of globals that compilers make for their own use:
+// literals, pointers to other symbols, and the bookkeeping of exceptions.
+var compilerPrefixes = []string{
+	"__real@", "__xmm@", "__ymm@", "__zmm@", "??_C@", ".refptr.", ".weak.", coff.ImportPrefix, "_CT??_R0", "__CT??_R0",
+}
+
+func objectTable(o *coff.Object) *Table {
+	t := &Table{Format: Object, Machine: coffMachine(o.Machine)}
+	for _, g := range o.Globals {
+		generated := slices.ContainsFunc(compilerPrefixes, func(p string) bool { return strings.HasPrefix(g.Name, p) })
+		if !g.Defined || generated || g.Name == "" {
+			continue
+		}
+		kind := Data // a common block has no section
+		if g.Section != nil {
+			kind = sectionKind(g.Section)
+		}
+		t.Exports = append(t.Exports, Export{Name: t.Machine.undecorate(g.Name), Kind: kind})
+	}
+	return t
+}

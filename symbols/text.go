@@ -1,0 +1,105 @@
+package symbols
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+	"unicode/utf16"
+
+	"github.com/cuthin/cuthin/internal/splice"
+)
+
+const maxText = 128 << 20 // 65,535 exports with names of 2,000 bytes each
+
+// A version script opens with a comment of its own style, or with a block.
+var scriptStart = regexp.MustCompile(`^\s*(?:[\w.$-]+\s*)?(?:\{|#|/\*)`)
+
+func readText(r io.ReaderAt, size int64) (*Table, error) {
+	if size > maxText {
+		return nil, fmt.Errorf("%w of at most %d MiB", errUnknownFormat, maxText>>20)
+	}
+	raw := make([]byte, max(size, 0))
+	if err := splice.ReadFull(r, raw, 0); err != nil {
+		return nil, err
+	}
+	text := decodeText(raw)
+	block := strings.Contains(text, "{")
+	switch {
+	case strings.TrimSpace(text) == "":
+		return nil, errors.New("the file is empty")
+	case strings.Contains(text, "\x00"):
+		return nil, errUnknownFormat
+	case block && scriptStart.MatchString(text):
+		return parseScript(text)
+	case defLine.MatchString(text):
+		return parseDef(text)
+	case block && strings.Contains(text, "};"):
+		return parseScript(text) // for the line at which it goes wrong
+	}
+	return nil, errUnknownFormat
+}
+
+// decodeText undoes what Windows editors and shells do to a file: byte-order
+// marks, UTF-16, carriage returns and a closing Ctrl-Z.
+func decodeText(raw []byte) string {
+	text := string(raw)
+	var order binary.ByteOrder
+	switch {
+	case len(raw) < 2 || len(raw)%2 == 1:
+	case strings.HasPrefix(text, "\xff\xfe"), raw[0] != 0 && raw[1] == 0:
+		order = binary.LittleEndian
+	case strings.HasPrefix(text, "\xfe\xff"), raw[0] == 0 && raw[1] != 0:
+		order = binary.BigEndian
+	}
+	if order != nil {
+		units := make([]uint16, len(raw)/2)
+		for i := range units {
+			units[i] = order.Uint16(raw[2*i:])
+		}
+		text = string(utf16.Decode(units))
+	}
+	text = strings.TrimSuffix(strings.TrimLeft(text, "\ufeff"), "\x1a")
+	return strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n").Replace(text)
+}
+
+// A token is a word, a mark, or the text between two quotes.
+type token struct {
+	text   string
+	quoted bool
+}
+
+func (t token) is(text string) bool { return !t.quoted && t.text == text }
+
+// String quotes the token for an error message.
+func (t token) String() string {
+	if t == (token{}) {
+		return "nothing"
+	}
+	return fmt.Sprintf("%.60q", t.text)
+}
+
+// cutQuoted splits s, which starts with a quote, after the closing one.
+func cutQuoted(s string) (token, string, error) {
+	text, rest, closed := strings.Cut(s[1:], s[:1])
+	if !closed || strings.Contains(text, "\n") {
+		return token{}, "", errors.New("a quote is not closed")
+	}
+	return token{text, true}, rest, nil
+}
+
+// cutWord splits s before the first rune that ends a word. A name with a
+// typographic quote or an invisible character in it would match nothing, for no
+// reason that its author could see, so those are errors.
+func cutWord(s string, ends func(rune) bool) (token, string, error) {
+	end := strings.IndexFunc(s, ends)
+	if end < 0 {
+		end = len(s)
+	}
+	if strings.ContainsAny(s[:end], "“”„‘’\u200b\u200c\u200d\u2060\u00ad\ufeff\ufffd") {
+		return token{}, "", fmt.Errorf("%+.60q holds a typographic quote, an invisible character or bytes that are not UTF-8; type it again", s[:end])
+	}
+	return token{text: s[:end]}, s[end:], nil
+}
