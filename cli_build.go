@@ -3,5 +3,7 @@ package main
 import "github.com/cuthin/cuthin/internal/app"
 
 type buildCommands struct {
-	Build app.Build `cmd:"" help:"Build the libraries of a manifest."`
+	Build  app.Build  `cmd:"" help:"Build the libraries of a manifest."`
+	Init   app.Init   `cmd:"" help:"Start a project."`
+	Doctor app.Doctor `cmd:"" help:"Show the toolchain, the driver and the GPUs."`
 }

@@ -46,7 +46,7 @@ func Install(ctx context.Context, version string, notice func(string)) (*Toolkit
 	}
 	whole := func() bool { return exists(program(condaRoot(prefix), "nvcc")) && !exists(prefix+unfinished) }
 	if !whole() {
-		manager, err := findManager()
+		manager, err := Installer()
 		if err != nil {
 			return nil, err
 		}
@@ -68,7 +68,8 @@ func Install(ctx context.Context, version string, notice func(string)) (*Toolkit
 	return open(ctx, condaRoot(prefix), cacheSource)
 }
 
-func findManager() (string, error) {
+// Installer returns the path of micromamba, mamba or conda.
+func Installer() (string, error) {
 	if runtime.GOOS == "darwin" {
 		return "", errors.New("NVIDIA makes none for macOS; build on Linux or Windows")
 	}
