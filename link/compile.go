@@ -110,8 +110,7 @@ func (u *unit) defaults(flags []string, cxx bool) (args []string) {
 // reproducibleArgs keep the folder, the clock and the process id out of an object.
 func (u *unit) reproducibleArgs(source string) (args []string) {
 	// sccache takes nvcc's command apart, and then cannot find the files that this option moves.
-	sccache := slices.ContainsFunc(u.project.Launcher, func(word string) bool { return strings.Contains(filepath.Base(word), "sccache") })
-	if !sccache && u.tools.hasOption("--objdir-as-tempdir") {
+	if !slices.ContainsFunc(u.project.Launcher, isSccache) && u.tools.hasOption("--objdir-as-tempdir") {
 		args = append(args, "--objdir-as-tempdir")
 	}
 	if !u.tools.windows && u.tools.hasOption("--frandom-seed") {
@@ -123,14 +122,18 @@ func (u *unit) reproducibleArgs(source string) (args []string) {
 	return args
 }
 
+func isSccache(program string) bool { return strings.HasPrefix(filepath.Base(program), "sccache") }
+
 // addDeviceLink plans the library's one device link, and returns its object:
 // none for a library that cannot hold device code.
 func (u *unit) addDeviceLink() []string {
-	var prebuilt []string
+	var prebuilt, own []string
 	for _, name := range u.Libs {
 		// A static library such as cufft_static has relocatable device code of its own.
 		if found := u.findLib(u.libFiles(name)...); u.project.library(name) == nil && found != "" && path.Ext(found) != ".so" {
-			prebuilt = append(prebuilt, found)
+			if prebuilt = append(prebuilt, found); cudaLibraryOf(name) == "" && !strings.HasPrefix(name, "npp") {
+				own = append(own, found) // NVIDIA's have modules for one architecture only, by design
+			}
 		}
 	}
 	inputs := slices.Concat(u.device, u.Objects, prebuilt)
@@ -142,8 +145,8 @@ func (u *unit) addDeviceLink() []string {
 		Label: "device-link " + u.Name, Inputs: slices.Clone(inputs), Outputs: []string{object}, Key: u.identity,
 		Args: append(u.nvccArgs(false), "-dlink"), Explain: u.explainDeviceLink, Check: checkDeviceLink,
 	}
-	if len(u.Objects) > 0 {
-		check := u.checkObjectsStep()
+	if checked := slices.Concat(u.Objects, own); len(checked) > 0 {
+		check := u.checkObjectsStep(checked)
 		u.add(check)
 		step.Inputs = append(step.Inputs, check.Outputs...)
 	}

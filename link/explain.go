@@ -41,7 +41,7 @@ func (u *unit) explainCompile(output string) string {
 	if arch := capture(`Unsupported gpu architecture '(.+)'`, output); arch != "" {
 		return fmt.Sprintf("CUDA %s cannot build for %s; remove it from arch, or set cuda to another release", u.tools.CUDAVersion(), arch)
 	}
-	if m := regexp.MustCompile(`Feature '(.+)' requires \.target (sm_\w+)`).FindStringSubmatch(output); m != nil {
+	if m := regexp.MustCompile(`(?:Feature|Instruction) '(.+)' requires \.target (sm_\w+)`).FindStringSubmatch(output); m != nil {
 		return fmt.Sprintf("%s needs %s, but arch has an older GPU; remove that one, or guard the code with #if __CUDA_ARCH__", m[1], m[2])
 	}
 	return ""

@@ -208,6 +208,10 @@ func (p *Plan) Run(ctx context.Context, o RunOptions) error {
 		return fmt.Errorf("the launcher %q is not a program here; install it, or remove the launcher key", l[0])
 	}
 	runner := steps.Runner{Dir: p.project.Dir, State: path.Join(p.project.BuildDir, "link.state"), Jobs: o.Jobs, Notice: o.Notice}
+	if l := p.project.Launcher; len(l) > 0 && isSccache(l[0]) {
+		// Clients that each try to start the server time out. This fails, harmlessly, if one is running.
+		runner.Prepare = func() { steps.Command(ctx, l[0], "--start-server").Run() }
+	}
 	if o.Progress != nil {
 		runner.Report = func(e steps.Event) { o.Progress(Event{commandOf(e.Step), e.Ran, e.Output}) }
 	}

@@ -14,13 +14,13 @@ import (
 
 // checkObjectsStep returns the step that judges prebuilt objects before the
 // device link. nvlink passes over what it cannot use without a word.
-func (u *unit) checkObjectsStep() steps.Step {
+func (u *unit) checkObjectsStep(paths []string) steps.Step {
 	stamp := u.dir + "/objects.checked"
 	return steps.Step{
-		Label: "check the objects of " + u.Name, Inputs: u.Objects, Outputs: []string{stamp},
+		Label: "check the objects of " + u.Name, Inputs: paths, Outputs: []string{stamp},
 		Key: fmt.Sprint(u.project.Arch, u.LTO),
 		Func: func(context.Context) error {
-			objects, err := u.readObjects(u.Objects)
+			objects, err := u.readObjects(paths)
 			for i := 0; err == nil && i < len(objects); i++ {
 				err = u.checkObject(objects[i])
 			}

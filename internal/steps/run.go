@@ -19,6 +19,8 @@ type Runner struct {
 	Jobs  int    // steps at a time; 0 suits this machine
 	// Notice, if set, is told when the runner must wait for another.
 	Notice func(string)
+	// Prepare, if set, is called before the first step with a launcher runs.
+	Prepare func()
 	// Report, if set, is called for each step that succeeds or is skipped, never concurrently.
 	Report func(Event)
 }
@@ -90,10 +92,14 @@ func (r Runner) Run(ctx context.Context, all []Step) (err error) {
 		slices.SortStableFunc(stale, func(a, b *node) int { return cmp.Compare(state.cost(b.Step), state.cost(a.Step)) })
 		threads := r.threads(running, stale)
 		for ; len(stale) > 0 && running < r.jobs() && failure == nil && ctx.Err() == nil; stale = stale[1:] {
+			if r.Prepare != nil && len(stale[0].Launcher) > 0 {
+				r.Prepare()
+				r.Prepare = nil
+			}
 			running++
 			go func(n *node) {
 				started := time.Now()
-				output, err := r.execute(ctx, n.Step, threads)
+				output, err := execute(ctx, r.Dir, n.Step, threads)
 				results <- outcome{n, started, output, err}
 			}(stale[0])
 		}
@@ -160,14 +166,14 @@ func graph(all []Step) (ready []*node, err error) {
 	return ready, nil
 }
 
-func (r Runner) execute(ctx context.Context, s *Step, threads int) (output string, err error) {
+func execute(ctx context.Context, dir string, s *Step, threads int) (output string, err error) {
 	for _, path := range s.Outputs {
-		if err := os.MkdirAll(filepath.Dir(Resolve(r.Dir, path)), 0o777); err != nil {
+		if err := os.MkdirAll(filepath.Dir(Resolve(dir, path)), 0o777); err != nil {
 			return "", fmt.Errorf("%s: %w", s.Label, err)
 		}
 	}
 	if s.Func == nil {
-		return runTool(ctx, r.Dir, s, threads)
+		return runTool(ctx, dir, s, threads)
 	}
 	if err := s.Func(ctx); err != nil {
 		return "", fmt.Errorf("%s: %w", s.Label, err)

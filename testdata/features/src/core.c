@@ -1,0 +1,1 @@
+int core_base(void) { return 100; }
