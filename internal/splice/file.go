@@ -18,6 +18,9 @@ type File struct {
 	Path string
 	// Mode is set exactly, whatever the umask. Zero means 0644.
 	Mode fs.FileMode
+	// Owner, if set, is a file whose owner and group this one gets where that is
+	// allowed. Where it is not, Mode loses its set-ID bits.
+	Owner fs.FileInfo
 	// Sync flushes the contents before the rename. Set it when Path holds the
 	// only copy of something.
 	Sync bool
@@ -82,6 +85,9 @@ func (f File) fill(tmp *os.File, write func(*os.File) error) error {
 	mode := f.Mode
 	if mode == 0 {
 		mode = 0o644
+	}
+	if f.Owner != nil && !chown(tmp, f.Owner) {
+		mode &^= fs.ModeSetuid | fs.ModeSetgid
 	}
 	if err := tmp.Chmod(mode); err != nil || !f.Sync {
 		return err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -52,3 +53,8 @@ func discard(tmp *os.File) {
 }
 
 func isFull(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
+
+func chown(f *os.File, like fs.FileInfo) bool {
+	stat, ok := like.Sys().(*syscall.Stat_t)
+	return ok && f.Chown(int(stat.Uid), int(stat.Gid)) == nil
+}

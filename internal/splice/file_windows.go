@@ -32,3 +32,5 @@ func discard(tmp *os.File) {
 }
 
 func isFull(err error) bool { return errors.Is(err, windows.ERROR_DISK_FULL) }
+
+func chown(*os.File, fs.FileInfo) bool { return true }

@@ -1,0 +1,138 @@
+package elfedit
+
+import (
+	"cmp"
+	"debug/elf"
+	"slices"
+)
+
+// The program header table has no spare room, and strip warns if it moves. So
+// it grows where it is, and the sections after it move out of its way:
+//
+//	before  | header | table | .interp notes .gnu.hash | .dynsym ...
+//	after   | header | table, longer       | zeros     | .dynsym ...
+//
+// Only sections that the loader finds through a segment or the dynamic section
+// can go, and they go as one block.
+
+// Movable reports whether the section is of a kind that only the loader looks for.
+func (s Section) Movable() bool {
+	if !s.Has(elf.SHF_ALLOC) {
+		return false
+	}
+	switch elf.SectionType(s.Type) {
+	case elf.SHT_NOTE, elf.SHT_HASH, elf.SHT_GNU_HASH, elf.SHT_DYNSYM, elf.SHT_STRTAB,
+		elf.SHT_GNU_VERSYM, elf.SHT_GNU_VERDEF, elf.SHT_GNU_VERNEED:
+		return true
+	}
+	return s.Title == ".interp"
+}
+
+// A head is one way to make room: the file's bytes from start to end move
+// away, and the table may then reach up to limit.
+type head struct {
+	start, end, limit uint64
+	align             uint64
+	addr              uint64 // of start
+}
+
+func (h head) size() uint64 { return h.end - h.start }
+
+func (h head) holds(offset, size uint64) bool {
+	return size > 0 && offset >= h.start && offset+size <= h.end
+}
+
+// placeAt returns the first address from addr on where the block keeps its alignment.
+func (h head) placeAt(addr uint64) uint64 { return addr + (h.addr-addr)%h.align }
+
+// heads lists the ways to make room, from moving nothing to moving the most.
+// Sections for which fixed is true stay.
+func (f *File) heads(fixed func(section int) bool) []head {
+	type item struct {
+		start, end, align uint64
+		movable           bool
+	}
+	tableEnd := f.Header.Phoff + uint64(len(f.Progs))*ProgSize
+	nothing := head{start: tableEnd, end: tableEnd, limit: tableEnd, align: 1}
+	home := slices.IndexFunc(f.Progs, func(p elf.Prog64) bool {
+		return IsLoad(p) && p.Off <= f.Header.Phoff && tableEnd <= p.Off+p.Filesz
+	})
+	if home < 0 {
+		return []head{nothing}
+	}
+	segment := f.Progs[home]
+	segmentEnd := segment.Off + segment.Filesz
+
+	items := []item{{start: segmentEnd, end: segmentEnd}}
+	if f.Header.Shoff >= tableEnd {
+		items = append(items, item{start: f.Header.Shoff, end: f.Header.Shoff})
+	}
+	for i, s := range f.Sections {
+		if s.Stored() && s.Off+s.Size > tableEnd {
+			items = append(items, item{s.Off, s.Off + s.Size, s.Addralign, s.Movable() && !fixed(i)})
+		}
+	}
+	for i, p := range f.Progs {
+		if t := elf.ProgType(p.Type); i != home && t != elf.PT_PHDR && p.Filesz > 0 && p.Off+p.Filesz > tableEnd {
+			items = append(items, item{p.Off, p.Off + p.Filesz, p.Align, t == elf.PT_NOTE || t == elf.PT_INTERP || t == elf.PT_GNU_PROPERTY})
+		}
+	}
+	slices.SortStableFunc(items, func(a, b item) int { return cmp.Compare(a.start, b.start) })
+	if items[0].start < tableEnd {
+		return []head{nothing}
+	}
+
+	var heads []head
+	h := head{start: items[0].start, end: items[0].start, align: 16, addr: segment.Vaddr + items[0].start - segment.Off}
+	for _, it := range items {
+		if it.start >= h.end {
+			h.limit = it.start
+			heads = append(heads, h)
+		}
+		if !it.movable || it.align > 4096 || it.align&(it.align-1) != 0 {
+			break
+		}
+		h.end, h.align = max(h.end, it.end), max(h.align, it.align)
+	}
+	return heads
+}
+
+// spareProgs returns how many program headers can be added once h has moved.
+func (f *File) spareProgs(h head) int {
+	spare := int((h.limit-f.Header.Phoff)/ProgSize) - len(f.Progs)
+	// patchelf adds a header, and one for each note. It finds what is in its way
+	// by going through the sections in table order, and so overwrites what
+	// follows a moved one. Leave it room.
+	if f.hasProg(elf.PT_DYNAMIC) {
+		spare -= 2
+		for _, s := range f.Sections {
+			if s.Is(elf.SHT_NOTE) {
+				spare--
+			}
+		}
+	}
+	limit := MaxLibrarySegments
+	if f.Type() == elf.ET_EXEC || f.Header.Entry != 0 && (f.hasProg(elf.PT_INTERP) || f.isStaticPIE()) {
+		limit = MaxProgramSegments
+	}
+	return max(0, min(spare, limit-len(f.Progs)))
+}
+
+// Bounds on the program headers of a rewritten file. Many kernels refuse to
+// run a program whose table is over a page; the dynamic loader has no limit,
+// but maps each segment and searches them all when unwinding.
+const (
+	MaxProgramSegments = 64
+	MaxLibrarySegments = 512
+)
+
+func (f *File) hasProg(t elf.ProgType) bool {
+	return slices.ContainsFunc(f.Progs, func(p elf.Prog64) bool { return elf.ProgType(p.Type) == t })
+}
+
+func (f *File) isStaticPIE() bool {
+	entries, _ := f.Dynamic() // Rewrite reads it again and reports the error
+	return slices.ContainsFunc(entries, func(d Dyn) bool {
+		return d.Tag == elf.DT_FLAGS_1 && elf.DynFlag1(d.Value)&elf.DF_1_PIE != 0
+	})
+}
