@@ -1,0 +1,79 @@
+package scan
+
+import (
+	"bytes"
+	"regexp"
+	"strconv"
+
+	"github.com/cuthin/cuthin/fatbin"
+	"github.com/cuthin/cuthin/internal/splice"
+)
+
+// openCubin reads the architecture of a cubin that is not in a container.
+//
+// Observed with toolkits 12.9 and 13.1: up to ABI version 7, the low byte of
+// e_flags is the architecture and 0x800 the suffix a. From version 8 the second
+// byte is the architecture, and the suffix is 0x8 or an attribute in .nv.compat.
+// A family cubin is not marked; it runs where a plain one does.
+func (f *File) openCubin() error {
+	const abiVersionAt = 8
+	h := f.ELF.Header
+	number, specific := h.Flags&0xff, h.Flags&0x800 != 0
+	if h.Ident[abiVersionAt] >= 8 {
+		number, specific = h.Flags>>8&0xff, h.Flags&0x8 != 0
+	}
+	for _, s := range f.ELF.Sections {
+		if s.Title == ".nv.compat" && s.Stored() {
+			attributes := make([]byte, min(s.Size, 4096))
+			if err := splice.ReadFull(f.R, attributes, int64(s.Off)); err != nil {
+				return err
+			}
+			specific = specific || marksSpecific(attributes)
+		}
+	}
+	f.Format, f.Bare = Cubin, &fatbin.Image{Kind: fatbin.Cubin, Arch: fatbin.Arch{Number: int(number)}, Size: f.Size}
+	if specific {
+		f.Bare.Arch.Suffix = fatbin.Specific
+	}
+	return nil
+}
+
+// marksSpecific walks records of a format byte, an attribute byte and a 16-bit
+// value, which in format 4 is the length of more data.
+func marksSpecific(b []byte) bool {
+	const sized, acceleratedTarget = 4, 9
+	for len(b) >= 4 {
+		size := 4
+		if b[0] == sized {
+			size += int(le.Uint16(b[2:]))
+		} else if b[1] == acceleratedTarget {
+			return b[2] != 0
+		}
+		b = b[min(size, len(b)):]
+	}
+	return false
+}
+
+// A PTX module opens with its version and its target, after any comments.
+var ptxOpening = regexp.MustCompile(`^\x{feff}?(?:\s|//.*|/\*(?s:.*?)\*/)*\.version\s+(\d{1,3})\.(\d{1,3})(?:\s|//.*)+\.target\s+(?:\w+\s*,\s*)*?sm_(\d{2,3}[af]?)\b`)
+
+func (f *File) openPTX(head []byte) error {
+	start := bytes.TrimLeft(head, " \t\r\n\ufeff")
+	if !bytes.HasPrefix(start, []byte("/")) && !bytes.HasPrefix(start, []byte(".version")) {
+		return nil
+	}
+	text := make([]byte, min(f.Size, 16<<10))
+	if err := splice.ReadFull(f.R, text, 0); err != nil || !bytes.Contains(text, []byte(".target")) {
+		return err
+	}
+	m := ptxOpening.FindSubmatch(text)
+	image := fatbin.Image{Kind: fatbin.PTX, Size: f.Size}
+	if m == nil || image.Arch.UnmarshalText(m[3]) != nil {
+		return nil
+	}
+	major, _ := strconv.Atoi(string(m[1]))
+	minor, _ := strconv.Atoi(string(m[2]))
+	image.Major, image.Minor = uint16(major), uint16(minor)
+	f.Format, f.Bare = PTX, &image
+	return nil
+}

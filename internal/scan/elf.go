@@ -1,0 +1,198 @@
+package scan
+
+import (
+	"debug/elf"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/cuthin/cuthin/internal/coderef"
+	"github.com/cuthin/cuthin/internal/elfedit"
+)
+
+// ourNote marks a library that cuthin linked.
+const ourNote = ".note.cuthin"
+
+func (f *File) openELF(int) error {
+	e, err := elfedit.Open(f.R, f.Size)
+	f.Format = ELF
+	if errors.Is(err, elfedit.ErrUnsupported) {
+		return f.openOpaque("cuthin rewrites only 64-bit little-endian ELF")
+	} else if err != nil {
+		return err
+	}
+	f.ELF = e
+	switch {
+	case e.Machine() == elf.EM_CUDA:
+		return f.openCubin()
+	case e.Type() == elf.ET_REL:
+		f.Format = ELFObject
+	case e.Type() != elf.ET_DYN && e.Type() != elf.ET_EXEC:
+		f.Format = Other
+		return nil
+	}
+	switch {
+	case e.Machine() != elf.EM_X86_64 && e.Machine() != elf.EM_AARCH64:
+		return f.openOpaque(fmt.Sprintf("it is for %v, and cuthin rewrites only x86-64 and arm64", e.Machine()))
+	case len(e.Sections) == 0:
+		return f.openOpaque("it has no section table; thin it before running sstrip or a packer on it")
+	}
+
+	var sections []section
+	for i, s := range e.Sections {
+		f.Ours = f.Ours || s.Title == ourNote
+		if s.Stored() && s.Has(elf.SHF_ALLOC) {
+			sections = append(sections, section{
+				Region:  Region{Name: s.Title, Section: i, Offset: int64(s.Off), Size: int64(s.Size), Addr: s.Addr, Align: max(s.Addralign, 8)},
+				code:    s.Has(elf.SHF_EXECINSTR),
+				loaders: s.Movable() || s.Is(elf.SHT_RELA) || s.Is(elf.SHT_DYNAMIC) || s.Is(elfedit.SectionRELR),
+			})
+		}
+	}
+	if err := f.addSections(sections); err != nil || len(f.Regions) == 0 {
+		return err
+	}
+	if f.Format == ELFObject {
+		for _, r := range f.Regions {
+			if r.Addr != 0 {
+				f.Unsupported = fmt.Errorf("section %s of this object already has an address; link it with ld -r and no script", r.Name)
+			}
+		}
+		f.trace = f.traceELFObject
+		return nil
+	}
+	return f.linkELF(sections)
+}
+
+// linkELF follows the file's relocations to its containers.
+func (f *File) linkELF(sections []section) error {
+	e := f.ELF
+	for _, r := range f.Regions {
+		if offset, ok := e.Offset(r.Addr, uint64(r.Size)); !ok || offset != r.Offset {
+			return fmt.Errorf("section %s and the segments disagree on where it lies", r.Name)
+		}
+	}
+	m, err := f.newImage(sections)
+	if err != nil {
+		return err
+	}
+	for _, s := range sections {
+		// Only the first few can be in the way of the program headers.
+		if e.Sections[s.Section].Movable() && len(m.own) < 64 {
+			m.own = append(m.own, s)
+		} else {
+			f.pointed[s.Section] = true
+		}
+	}
+
+	// Another library may refer to whatever this one exports.
+	defined := map[uint32]uint64{}
+	if i := slices.IndexFunc(e.Sections, func(s elfedit.Section) bool { return s.Is(elf.SHT_DYNSYM) }); i >= 0 {
+		err := e.Symbols(i, func(sym elfedit.Symbol) {
+			if sym.Section == 0 || sym.Type == elf.STT_TLS || sym.Type == elf.STT_FUNC {
+				return
+			}
+			if defined[sym.Index] = sym.Value; sym.Type != elf.STT_SECTION {
+				m.refer(sym.Value)
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if e.Type() == elf.ET_EXEC {
+		m.absolutePointers(0)
+	}
+	relative := e.RelativeType()
+	complete, err := e.DynamicRelocs(func(r elfedit.Reloc) {
+		if r.Type == relative {
+			m.pointer(r.Site, r.Addend, r.AddendAt)
+		} else if value, ok := defined[r.Symbol]; ok {
+			m.pointer(r.Site, value+r.Addend, 0)
+		} else if c := m.at(r.Site); c != nil {
+			c.Hold = Frozen
+		}
+	})
+	if err != nil {
+		return err
+	}
+	m.pinUnknown(complete)
+	f.trace = func() error { return f.traceELF(m) }
+	return m.stray
+}
+
+func (f *File) traceELF(m *image) error {
+	e := f.ELF
+	program := coderef.Program{ARM64: e.Machine() == elf.EM_AARCH64, Absolute: e.Type() == elf.ET_EXEC}
+	// _GLOBAL_OFFSET_TABLE_ is at .got.plt, or at .got if the linker merged the two.
+	for _, name := range []string{".got", ".got.plt"} {
+		if i := slices.IndexFunc(e.Sections, func(s elfedit.Section) bool { return s.Title == name }); i >= 0 {
+			program.GOT = e.Sections[i].Addr
+		}
+	}
+	entries, err := e.Dynamic()
+	if err != nil {
+		return err
+	}
+	for _, d := range entries {
+		if d.Tag == elf.DT_PLTGOT {
+			program.GOT = d.Value
+		}
+	}
+	if err := m.traceCode(program); err != nil {
+		return err
+	}
+
+	// The full symbol table is for debuggers, and follows what moves.
+	i := slices.IndexFunc(e.Sections, func(s elfedit.Section) bool { return s.Is(elf.SHT_SYMTAB) })
+	if i < 0 {
+		return nil
+	}
+	return e.Symbols(i, func(sym elfedit.Symbol) {
+		if sym.Section == 0 || sym.Section >= len(e.Sections) || sym.Type == elf.STT_SECTION || roleOf(e.Sections[sym.Section].Title) == Data {
+			return
+		}
+		if c := m.at(sym.Value); c != nil && c.Addr == sym.Value {
+			c.Pointers = append(c.Pointers, Field{sym.ValueAt, 8})
+		}
+	})
+}
+
+func (f *File) traceELFObject() error {
+	e, o := f.ELF, f.newObject()
+	table := slices.IndexFunc(e.Sections, func(s elfedit.Section) bool { return s.Is(elf.SHT_SYMTAB) })
+	if table >= 0 {
+		err := e.Symbols(table, func(sym elfedit.Symbol) {
+			o.symbol(sym.Index, sym.Section, sym.Value, Field{sym.ValueAt, 8}, sym.Type == elf.STT_SECTION)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	var total uint64
+	for _, s := range e.Sections {
+		if s.Is(elf.SHT_REL) {
+			o.freezeAll()
+		}
+		if !s.Is(elf.SHT_RELA) || int(s.Info) >= len(e.Sections) {
+			continue
+		}
+		if total += s.Size; total > uint64(f.Size) {
+			return fmt.Errorf("section %s overlaps another", s.Title)
+		}
+		into := e.Sections[s.Info]
+		if !into.Has(elf.SHF_ALLOC) {
+			continue // debugging information
+		}
+		wraps := holdsWrappers(into.Title)
+		err := e.Relocs(s, func(r elfedit.Reloc) {
+			o.writes(int(s.Info), r.Site)
+			o.reloc(r.Symbol, r.Addend, Field{r.AddendAt, 8}, wraps && r.Type == e.AbsoluteType())
+		})
+		if err != nil {
+			return err
+		}
+	}
+	o.pinUnknown()
+	return nil
+}

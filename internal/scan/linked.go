@@ -1,0 +1,212 @@
+package scan
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"sort"
+
+	"github.com/cuthin/cuthin/internal/coderef"
+	"github.com/cuthin/cuthin/internal/splice"
+)
+
+// The host registers each container with the runtime through a wrapper:
+//
+//	u32 0x466243B1 | u32 version | pointer to the container | second pointer
+//
+// Version 2 marks the result of a device link. A wrapper says nothing of the
+// container's size, so a container that only wrappers know of can move.
+const (
+	wrapperMagic   = 0x466243b1
+	wrapperPointer = 8
+)
+
+type wrapper struct {
+	deviceLinked bool
+	pointerAt    int64 // in the file
+	stored       uint64
+}
+
+// An image is a linked file as the loader sees it: containers and wrappers by address.
+type image struct {
+	file       *File
+	sections   []section
+	containers []*Container       // by address
+	wrappers   map[uint64]wrapper // by the address of their pointer
+	// own lists, by address, the loader's sections, which a rewrite would like to move.
+	own   []section
+	stray error
+}
+
+func (f *File) newImage(sections []section) (*image, error) {
+	m := &image{file: f, sections: sections, wrappers: map[uint64]wrapper{}}
+	f.pointed = map[int]bool{}
+	for _, c := range f.Containers() {
+		m.containers = append(m.containers, c)
+	}
+	slices.SortFunc(m.containers, func(a, b *Container) int { return cmp.Compare(a.Addr, b.Addr) })
+	for i := 1; i < len(m.containers); i++ {
+		if before := m.containers[i-1]; before.Addr+uint64(before.Size) > m.containers[i].Addr {
+			return nil, fmt.Errorf("two sections claim the address %#x", m.containers[i].Addr)
+		}
+	}
+
+	words := splice.NewWordReader(f.R)
+	for _, s := range sections {
+		for at := int64(0); holdsWrappers(s.Name) && at+16 <= s.Size; at += 8 {
+			word, err := words.Uint64(s.Offset + at)
+			if err != nil {
+				return nil, err
+			}
+			if version := word >> 32; uint32(word) == wrapperMagic && (version == 1 || version == 2) {
+				w := wrapper{deviceLinked: version == 2, pointerAt: s.Offset + at + wrapperPointer}
+				if w.stored, err = words.Uint64(w.pointerAt); err != nil {
+					return nil, err
+				}
+				m.wrappers[s.Addr+uint64(at)+wrapperPointer] = w
+			}
+		}
+	}
+	return m, nil
+}
+
+// at returns the container that holds addr, or nil.
+func (m *image) at(addr uint64) *Container { return containerAt(m.containers, addr) }
+
+func containerAt(byAddr []*Container, addr uint64) *Container {
+	i := sort.Search(len(byAddr), func(i int) bool { return byAddr[i].Addr > addr }) - 1
+	if i < 0 || addr-byAddr[i].Addr >= uint64(byAddr[i].Size) {
+		return nil
+	}
+	return byAddr[i]
+}
+
+func (c *Container) hit(h coderef.Hit) {
+	switch {
+	case h&coderef.Inside != 0:
+		c.Hold = Frozen
+	case h&coderef.Start != 0:
+		c.Hold = max(c.Hold, Pinned)
+	}
+}
+
+// refer records that something which cannot be repointed holds the address target.
+func (m *image) refer(target uint64) {
+	if c := m.at(target); c != nil {
+		c.hit(coderef.HitAt(target - c.Addr))
+	}
+	for _, s := range m.own {
+		if target-s.Addr < uint64(s.Size) {
+			m.file.pointed[s.Section] = true
+		}
+	}
+}
+
+// pointer records that the word at site gets the address target. If storedAt is
+// not 0, adding to the number there repoints it.
+func (m *image) pointer(site, target uint64, storedAt int64) {
+	if c := m.at(site); c != nil {
+		c.Hold = Frozen // the loader writes into it
+	}
+	w, wrapped := m.wrappers[site]
+	c := m.at(target)
+	if !wrapped || c == nil || c.Addr != target {
+		if wrapped && m.stray == nil && m.inDeviceSection(target) {
+			m.stray = fmt.Errorf("the wrapper at %#x points at %#x, where no container starts", site-wrapperPointer, target)
+		}
+		m.refer(target)
+		return
+	}
+	if slices.Contains(c.Wrappers, site-wrapperPointer) {
+		return // DT_RELA may take in DT_JMPREL
+	}
+	c.Wrappers = append(c.Wrappers, site-wrapperPointer)
+	c.DeviceLinked = c.DeviceLinked || w.deviceLinked
+	if storedAt == 0 {
+		m.refer(target)
+		return
+	}
+	c.Pointers = append(c.Pointers, Field{storedAt, 8})
+	// GNU ld also writes the address at the site, where the loader ignores it.
+	if storedAt != w.pointerAt && w.stored == target {
+		c.Pointers = append(c.Pointers, Field{w.pointerAt, 8})
+	}
+}
+
+// absolutePointers reads the wrappers of a file that is loaded only at base.
+func (m *image) absolutePointers(base uint64) {
+	for _, site := range slices.Sorted(maps.Keys(m.wrappers)) {
+		m.pointer(site, m.wrappers[site].stored-base, m.wrappers[site].pointerAt)
+	}
+}
+
+func (m *image) inDeviceSection(addr uint64) bool {
+	return slices.ContainsFunc(m.sections, func(s section) bool {
+		return roleOf(s.Name) != Data && addr-s.Addr < uint64(s.Size)
+	})
+}
+
+// pinUnknown pins what no wrapper points at, since something unseen must; and
+// everything, if some of the file's pointers could not be read.
+func (m *image) pinUnknown(complete bool) {
+	for _, c := range m.containers {
+		if !complete || len(c.Wrappers) == 0 {
+			c.Hold = max(c.Hold, Pinned)
+		}
+	}
+}
+
+// traceCode finds the references that no relocation shows.
+func (m *image) traceCode(p coderef.Program) error {
+	type watched struct {
+		coderef.Range
+		container *Container
+		section   int
+	}
+	var all []watched
+	for _, c := range m.containers {
+		all = append(all, watched{Range: coderef.Range{Addr: c.Addr, Size: uint64(c.Size)}, container: c})
+	}
+	for _, s := range m.own {
+		all = append(all, watched{Range: coderef.Range{Addr: s.Addr, Size: uint64(s.Size), Exact: true}, section: s.Section})
+	}
+	slices.SortFunc(all, func(a, b watched) int { return cmp.Compare(a.Addr, b.Addr) })
+	ranges := make([]coderef.Range, len(all))
+	for i, w := range all {
+		ranges[i] = w.Range
+	}
+
+	hits, err := coderef.Search(m.file.R, p, m.hostBlocks(), ranges)
+	if err != nil {
+		return err
+	}
+	for i, h := range hits {
+		if c := all[i].container; c != nil {
+			c.hit(h)
+		} else if h != 0 {
+			m.file.pointed[all[i].section] = true
+		}
+	}
+	return nil
+}
+
+// hostBlocks returns the program's own code and data, less the pointers in wrappers.
+func (m *image) hostBlocks() (blocks []coderef.Block) {
+	sites := slices.Sorted(maps.Keys(m.wrappers))
+	for _, s := range m.sections {
+		if roleOf(s.Name) != Data || s.loaders {
+			continue
+		}
+		addr, end := s.Addr, s.Addr+uint64(s.Size)
+		upTo := func(stop uint64) {
+			blocks = append(blocks, coderef.Block{Offset: s.Offset + int64(addr-s.Addr), Size: int64(stop - addr), Addr: addr, Code: s.code})
+		}
+		for i, _ := slices.BinarySearch(sites, addr); i < len(sites) && sites[i] < end; i++ {
+			upTo(sites[i])
+			addr = sites[i] + 8
+		}
+		upTo(end)
+	}
+	return blocks
+}

@@ -1,0 +1,107 @@
+package scan
+
+import "github.com/cuthin/cuthin/internal/coderef"
+
+// An object is a file that is not linked yet. Every reference in it has a
+// relocation, which names a symbol and adds to it.
+type object struct {
+	regions map[int]*Region // by section
+	symbols map[uint32]objectSymbol
+	wrapped map[*Container]bool
+}
+
+type objectSymbol struct {
+	region *Region
+	value  uint64
+	// follows is the container that the symbol moves with.
+	follows *Container
+}
+
+func (f *File) newObject() *object {
+	o := &object{map[int]*Region{}, map[uint32]objectSymbol{}, map[*Container]bool{}}
+	for _, r := range f.Regions {
+		if r.Role != Data {
+			o.regions[r.Section] = r
+		}
+	}
+	return o
+}
+
+// symbol records a symbol. One that stands for its whole section never moves.
+func (o *object) symbol(index uint32, section int, value uint64, stored Field, isSection bool) {
+	r := o.regions[section]
+	if r == nil {
+		return
+	}
+	sym := objectSymbol{region: r, value: value}
+	if c := containerAt(r.Containers, value); !isSection && c != nil && c.Addr == value {
+		c.Pointers, sym.follows = append(c.Pointers, stored), c
+	} else if !isSection {
+		o.refer(r, value)
+	}
+	o.symbols[index] = sym
+}
+
+// refer records a reference, to an offset of r, that cannot be repointed.
+func (o *object) refer(r *Region, offset uint64) {
+	if c := containerAt(r.Containers, offset); c != nil {
+		c.hit(coderef.HitAt(offset - c.Addr))
+	} else if last := r.Containers[len(r.Containers)-1]; offset > last.Addr && offset <= uint64(r.Size)+4 {
+		last.Hold = Frozen // a label at the end, from which the host takes the size
+	}
+}
+
+// reloc records a relocation against a symbol. fromWrapper is set if it fills
+// in a wrapper's pointer.
+func (o *object) reloc(symbol uint32, addend uint64, stored Field, fromWrapper bool) {
+	sym, ok := o.symbols[symbol]
+	if !ok {
+		return
+	}
+	target := sym.value + addend
+	c := containerAt(sym.region.Containers, target)
+	switch exact := c != nil && c.Addr == target; {
+	case fromWrapper && exact && sym.follows == c:
+		o.wrapped[c] = true
+	case fromWrapper && exact && sym.follows == nil:
+		o.wrapped[c], c.Pointers = true, append(c.Pointers, stored)
+	default:
+		if sym.follows != nil {
+			sym.follows.hit(coderef.Start)
+		}
+		// An x86-64 offset counts from its own end, so its addend is 4 short.
+		if next := containerAt(sym.region.Containers, target+4); !exact && next != nil && next.Addr == target+4 {
+			target += 4
+		}
+		o.refer(sym.region, target)
+	}
+}
+
+// writes records that the linker fills in a place in a section.
+func (o *object) writes(section int, offset uint64) {
+	if r := o.regions[section]; r != nil {
+		o.refer(r, offset)
+		if c := containerAt(r.Containers, offset); c != nil {
+			c.Hold = Frozen
+		}
+	}
+}
+
+func (o *object) freezeAll() {
+	for _, r := range o.regions {
+		for _, c := range r.Containers {
+			c.Hold = Frozen
+		}
+	}
+}
+
+// pinUnknown pins what no wrapper points at.
+func (o *object) pinUnknown() {
+	for _, r := range o.regions {
+		for _, c := range r.Containers {
+			if !o.wrapped[c] {
+				c.hit(coderef.Start)
+			}
+		}
+	}
+}

@@ -1,0 +1,141 @@
+package scan
+
+import (
+	"cmp"
+	"debug/pe"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/cuthin/cuthin/internal/coderef"
+	"github.com/cuthin/cuthin/internal/peedit"
+	"github.com/cuthin/cuthin/internal/splice"
+)
+
+func (f *File) openPE(int) error {
+	var magic [2]byte
+	if err := splice.ReadFull(f.R, magic[:], 0); err != nil {
+		return err
+	}
+	p, err := peedit.Open(f.R, f.Size)
+	switch isImage := string(magic[:]) == "MZ"; {
+	case isImage && errors.Is(err, peedit.ErrUnsupported):
+		return f.openOpaque("cuthin rewrites only 64-bit Windows binaries")
+	case !isImage && err != nil:
+		// Two bytes are all that marks an object, so it may be something else.
+		if starts, _ := findMagic(f.R, 0, f.Size); len(starts) == 0 {
+			return nil
+		}
+		return err
+	case err != nil:
+		return err
+	case isImage:
+		f.Format = PE
+	default:
+		f.Format = COFF
+	}
+	f.PE = p
+	if m := p.Header.Machine; m != pe.IMAGE_FILE_MACHINE_AMD64 && m != pe.IMAGE_FILE_MACHINE_ARM64 {
+		return f.openOpaque(fmt.Sprintf("it is for machine %#x, and cuthin rewrites only x64 and arm64", m))
+	}
+
+	var sections []section
+	for i, s := range p.Sections {
+		r := Region{Name: s.Title, Section: i, Offset: int64(s.PointerToRawData), Size: int64(s.Stored()), Align: 16}
+		if f.Format == PE {
+			r.Addr = uint64(s.VirtualAddress)
+		}
+		// An object's sections are merged by the part of their name before a $.
+		r.Name, _, _ = strings.Cut(r.Name, "$")
+		if r.Size > 0 && !strings.HasPrefix(r.Name, ".debug") {
+			sections = append(sections, section{Region: r, code: s.IsCode(), loaders: r.Name == ".reloc" || r.Name == ".pdata"})
+		}
+	}
+	if err := f.addSections(sections); err != nil || len(f.Regions) == 0 {
+		return err
+	}
+	if f.Format == COFF {
+		f.trace = f.traceCOFF
+		return nil
+	}
+	return f.linkPE(sections)
+}
+
+// linkPE follows the image's base relocations to its containers.
+func (f *File) linkPE(sections []section) error {
+	p := f.PE
+	m, err := f.newImage(sections)
+	if err != nil {
+		return err
+	}
+	fixed := p.Optional.DataDirectory[pe.IMAGE_DIRECTORY_ENTRY_BASERELOC].Size == 0
+	if fixed {
+		m.absolutePointers(p.Optional.ImageBase)
+	}
+	complete, err := p.Pointers(m.pointer)
+	if err == nil {
+		err = p.Exports(m.refer)
+	}
+	if err != nil {
+		return err
+	}
+	m.pinUnknown(complete)
+
+	f.trace = func() error {
+		arm64 := p.Header.Machine == pe.IMAGE_FILE_MACHINE_ARM64
+		return m.traceCode(coderef.Program{ARM64: arm64, Absolute: fixed, Base: p.Optional.ImageBase, Indexed: true})
+	}
+	return m.stray
+}
+
+func (f *File) traceCOFF() error {
+	p, o := f.PE, f.newObject()
+	err := p.Symbols(func(sym peedit.Symbol) {
+		o.symbol(sym.Index, sym.Section, uint64(sym.Value), Field{sym.ValueAt, 4}, sym.LengthAt != 0)
+	})
+	if err != nil {
+		return err
+	}
+	words, count := splice.NewWordReader(f.R), int64(0)
+	for i, s := range p.Sections {
+		if strings.HasPrefix(s.Title, ".debug") {
+			continue
+		}
+		var failed error
+		err := p.Relocs(s, func(r peedit.Reloc) {
+			count++
+			o.writes(i, uint64(r.Site))
+			if _, ours := o.symbols[r.Symbol]; !ours || failed != nil {
+				return
+			}
+			at := int64(s.PointerToRawData) + int64(r.Site)
+			var addend uint64
+			if addend, failed = words.Uint64(at); r.Absolute {
+				o.reloc(r.Symbol, addend, Field{at, 8}, holdsWrappers(s.Title))
+			} else if p.Header.Machine == pe.IMAGE_FILE_MACHINE_AMD64 {
+				o.reloc(r.Symbol, uint64(int32(addend)), Field{}, false)
+			} else {
+				o.freezeAll() // arm64 spreads the addend over instructions
+			}
+		})
+		if count > f.Size {
+			failed = fmt.Errorf("the relocations of %s overlap others", s.Title)
+		}
+		if err = cmp.Or(err, failed); err != nil {
+			return err
+		}
+	}
+	o.pinUnknown()
+	return nil
+}
+
+// describesImports reports whether an archive's member is part of an import
+// library: a short import record, or an object with import tables.
+func (f *File) describesImports() bool {
+	if f.PE != nil {
+		return slices.ContainsFunc(f.PE.Sections, func(s peedit.Section) bool { return strings.HasPrefix(s.Title, ".idata$") })
+	}
+	var head [6]byte
+	return f.Format == Other && splice.ReadFull(f.R, head[:], 0) == nil && string(head[:]) == "\x00\x00\xff\xff\x00\x00"
+}

@@ -1,0 +1,287 @@
+// Package scan finds the device code in a file of any format, with whatever
+// points at it. It goes by content, never by name.
+package scan
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"sync"
+
+	"github.com/cuthin/cuthin/fatbin"
+	"github.com/cuthin/cuthin/internal/ar"
+	"github.com/cuthin/cuthin/internal/elfedit"
+	"github.com/cuthin/cuthin/internal/peedit"
+	"github.com/cuthin/cuthin/internal/splice"
+)
+
+// Limits, each far above what real files need.
+const (
+	// MaxImages bounds the images and containers of a file, and so its memory.
+	MaxImages = 4 << 20
+	// MaxNesting bounds archives within archives.
+	MaxNesting = 4
+)
+
+// A Format is a kind of file. The values appear in JSON.
+type Format string
+
+const (
+	Other         Format = "other"
+	ELF           Format = "elf" // a shared library or program
+	ELFObject     Format = "elf-object"
+	PE            Format = "pe"
+	COFF          Format = "coff-object"
+	Archive       Format = "archive"
+	ImportLibrary Format = "import-library"
+	Fatbin        Format = "fatbin"
+	Cubin         Format = "cubin"
+	PTX           Format = "ptx"
+)
+
+// A File is what a scan found. It holds positions, not contents.
+type File struct {
+	Format Format
+	R      io.ReaderAt
+	Size   int64
+
+	Regions []*Region
+	Members []Member      // of an archive
+	Bare    *fatbin.Image // the whole of a cubin or PTX file
+
+	// Ours is set if cuthin linked the file.
+	Ours bool
+	// Unsupported, if set, says why the device code that was found cannot be rewritten.
+	Unsupported error
+
+	ELF     *elfedit.File
+	PE      *peedit.File
+	Archive *ar.Archive
+
+	budget *int // of images, shared with members
+	// pointed holds the sections of ELF's own that the program refers to.
+	pointed map[int]bool
+	trace   func() error
+	traced  sync.Once
+	fault   error
+}
+
+// A Member is a file within an archive.
+type Member struct {
+	Name string
+	*File
+}
+
+// A Role is what a region is for.
+type Role int
+
+const (
+	// Loadable regions hold nothing but containers, which the driver loads.
+	Loadable Role = iota
+	// Relocatable regions hold nothing but containers, which a device link consumes.
+	Relocatable
+	// Data regions hold containers among other things.
+	Data
+)
+
+// A Region is a section that holds containers.
+type Region struct {
+	Name         string
+	Role         Role
+	Section      int
+	Offset, Size int64
+	// Addr is the address of the region, its RVA in PE, and 0 in a file that is not linked.
+	Addr       uint64
+	Align      uint64
+	Containers []*Container
+}
+
+// A Hold is how far a container is tied to where and what it is.
+type Hold int
+
+const (
+	// Movable containers are known only through their Pointers.
+	Movable Hold = iota
+	// Pinned containers can shrink where they lie.
+	Pinned
+	// Frozen containers have something pointing into an image, and cannot change.
+	Frozen
+)
+
+// A Container is a container and the host's knowledge of it.
+type Container struct {
+	fatbin.Container
+	Addr uint64
+	// Wrappers holds the addresses of the registration records that point here.
+	Wrappers []uint64
+	// DeviceLinked is set if the container is the result of a device link.
+	DeviceLinked bool
+
+	// Pointers and Hold are complete only after [File.Trace].
+	Pointers []Field
+	Hold     Hold
+}
+
+// A Field is a little-endian number in the file, of 4 or 8 bytes.
+type Field struct {
+	Offset int64
+	Size   int
+}
+
+// Add returns the edit that adds delta to the field of r.
+func (f Field) Add(r io.ReaderAt, delta uint64) (splice.Edit, error) {
+	var b [8]byte
+	err := splice.ReadFull(r, b[:f.Size], f.Offset)
+	return splice.Put(f.Offset, le.AppendUint64(nil, le.Uint64(b[:])+delta)[:f.Size]), err
+}
+
+// HeadSize is how much of a file [Sniff] wants.
+const HeadSize = 64
+
+// Sniff reports whether a file that starts with head may hold containers.
+func Sniff(head []byte) bool { return opener(head) != nil }
+
+func opener(head []byte) func(f *File, depth int) error {
+	switch {
+	case bytes.HasPrefix(head, []byte("\x7fELF")):
+		return (*File).openELF
+	case bytes.HasPrefix(head, []byte("MZ")), peedit.IsObject(head):
+		return (*File).openPE
+	case ar.Is(head):
+		return (*File).openArchive
+	case bytes.HasPrefix(head, []byte(fatbin.Magic[:4])):
+		return (*File).openFatbin
+	}
+	return nil
+}
+
+// Open scans the size bytes of r. A file of no known format is not an error.
+func Open(r io.ReaderAt, size int64) (*File, error) {
+	budget := MaxImages
+	f, err := open(r, size, &budget, 0)
+	if _, explained := errors.AsType[refusal](err); err != nil && !explained && !errors.Is(err, ar.ErrThin) {
+		err = fmt.Errorf("%w; the file is truncated or damaged, so get a fresh copy", err)
+	}
+	return f, err
+}
+
+// A refusal is an error about a sound file, which names its own remedy.
+type refusal struct{ error }
+
+func open(r io.ReaderAt, size int64, budget *int, depth int) (*File, error) {
+	f := &File{Format: Other, R: r, Size: size, budget: budget}
+	head := make([]byte, min(size, HeadSize))
+	if err := splice.ReadFull(r, head, 0); err != nil {
+		return nil, err
+	}
+	read := opener(head)
+	if read == nil {
+		return f, f.openPTX(head)
+	}
+	if err := read(f, depth); err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+func (f *File) openFatbin(int) error {
+	f.Format = Fatbin
+	return f.add(&Region{Name: "the file", Size: f.Size, Align: 8})
+}
+
+func (f *File) openArchive(depth int) (err error) {
+	if depth == MaxNesting {
+		return refusal{fmt.Errorf("archives are nested more than %d deep, which is cuthin's limit; unpack the outer ones", MaxNesting)}
+	}
+	if f.Archive, err = ar.Open(f.R, f.Size); err != nil {
+		return err
+	}
+	imports := false
+	for i, m := range f.Archive.Members {
+		member, err := open(f.Archive.Data(i), m.Size, f.budget, depth+1)
+		if err != nil {
+			return fmt.Errorf("%s: %w", m.Name, err)
+		}
+		f.Members = append(f.Members, Member{m.Name, member})
+		imports = imports || member.describesImports()
+	}
+	if f.Format = Archive; imports && !f.HasDeviceCode() {
+		f.Format = ImportLibrary
+	}
+	return nil
+}
+
+// Linked reports whether the file is a program or a shared library.
+func (f *File) Linked() bool { return f.Format == ELF || f.Format == PE }
+
+// Containers yields the file's own containers, in the order of its regions.
+func (f *File) Containers() iter.Seq2[*Region, *Container] {
+	return func(yield func(*Region, *Container) bool) {
+		for _, r := range f.Regions {
+			for _, c := range r.Containers {
+				if !yield(r, c) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Leaves yields the file itself or, for an archive, each file in it.
+func (f *File) Leaves() iter.Seq[*File] {
+	return func(yield func(*File) bool) {
+		if f.Archive == nil {
+			yield(f)
+		}
+		for _, m := range f.Members {
+			for leaf := range m.Leaves() {
+				if !yield(leaf) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Images yields every image in the file, archive members included.
+func (f *File) Images() iter.Seq[fatbin.Image] {
+	return func(yield func(fatbin.Image) bool) {
+		for leaf := range f.Leaves() {
+			if leaf.Bare != nil && !yield(*leaf.Bare) {
+				return
+			}
+			for _, c := range leaf.Containers() {
+				for _, image := range c.Images {
+					if !yield(image) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+// HasDeviceCode reports whether the file holds any image.
+func (f *File) HasDeviceCode() bool {
+	for range f.Images() {
+		return true
+	}
+	return false
+}
+
+// Trace completes each container's Pointers and Hold. It reads all of the
+// file's code, once, however often it is called.
+func (f *File) Trace() error {
+	f.traced.Do(func() {
+		if f.trace != nil {
+			f.fault = f.trace()
+		}
+	})
+	return f.fault
+}
+
+// Pointed reports, after Trace, whether the program refers to a section that
+// would otherwise be only the loader's.
+func (f *File) Pointed(section int) bool { return f.pointed[section] }

@@ -1,0 +1,136 @@
+package scan
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+
+	"github.com/cuthin/cuthin/fatbin"
+)
+
+// A Service is what one GPU gets from a file. Each container that holds
+// anything is counted once, except those that only feed a device link's result.
+type Service struct {
+	Native int // has a cubin for the GPU
+	JIT    int // has only PTX for it
+	// Unjudged containers have neither, but have LTO IR that fits or a kind that cuthin does not know.
+	Unjudged int
+	Unserved int
+
+	// PTX lists what the driver would compile.
+	PTX []fatbin.Image
+}
+
+// Runs reports whether anything may run.
+func (s Service) Runs() bool { return s.Native+s.JIT+s.Unjudged > 0 }
+
+// Service returns what gpu gets from the file.
+func (f *File) Service(gpu fatbin.Arch) (s Service) {
+	for leaf := range f.Leaves() {
+		if leaf.Bare != nil {
+			s.count([]fatbin.Image{*leaf.Bare}, gpu)
+		}
+		deviceLinked, native := leaf.DeviceLink(gpu)
+
+		// With no cubin in a device link's result, the driver links its inputs itself.
+		var inputs Service
+		for r, c := range leaf.Containers() {
+			if deviceLinked && r.Role == Relocatable {
+				if inputs.count(c.Images, gpu); len(c.Images) == 0 {
+					inputs.Unserved++
+				}
+			}
+		}
+		relinks := deviceLinked && !native && inputs.Unserved == 0 && inputs.Native+inputs.JIT > 0
+		if relinks {
+			s.PTX = append(s.PTX, inputs.PTX...)
+		}
+
+		for r, c := range leaf.Containers() {
+			switch {
+			case deviceLinked && r.Role == Relocatable:
+			case relinks && c.DeviceLinked && len(fatbin.Loads(c.Images, gpu)) == 0:
+				s.JIT++
+			default:
+				s.count(c.Images, gpu)
+			}
+		}
+	}
+	return s
+}
+
+func (s *Service) count(images []fatbin.Image, gpu fatbin.Arch) {
+	loads := fatbin.Loads(images, gpu)
+	switch {
+	case len(images) == 0:
+	case slices.ContainsFunc(loads, func(i int) bool { return images[i].Kind == fatbin.Cubin }):
+		s.Native++
+	case len(loads) > 0:
+		s.JIT++
+		s.PTX = append(s.PTX, images[loads[0]])
+	case slices.ContainsFunc(fatbin.List{{Arch: gpu}}.Needs(images), func(i int) bool { return images[i].Kind != fatbin.PTX }):
+		s.Unjudged++
+	default:
+		s.Unserved++
+	}
+}
+
+// DeviceLink reports whether the file holds the result of a device link and,
+// if so, whether gpu surely finds a cubin in every such result.
+func (f *File) DeviceLink(gpu fatbin.Arch) (linked, native bool) {
+	native = true
+	for _, c := range f.Containers() {
+		if c.DeviceLinked {
+			// Where Loads doubts a cubin, it falls back on PTX; so offer it some.
+			probe := append(slices.Clone(c.Images), fatbin.Image{Kind: fatbin.PTX, Arch: gpu.GPU()})
+			linked, native = true, native && !slices.Contains(fatbin.Loads(probe, gpu), len(c.Images))
+		}
+	}
+	return linked, linked && native
+}
+
+// Needs returns the rule for which images of the file's containers the list's
+// GPUs need. It is [fatbin.List.Needs], but for the inputs of a device link:
+//
+//   - A GPU with no cubin in the result makes the driver link them. Whether it
+//     then takes an input's cubin or its PTX is not known, so both stay.
+//   - If every GPU has its cubin, no driver reads them. A program might, to link
+//     them with more code, so they go only from libraries that cuthin linked.
+func (f *File) Needs(list fatbin.List) func(*Region, *Container) []int {
+	var relinking []fatbin.Arch
+	unread := f.Ours && len(list) > 0
+	for _, t := range list {
+		linked, native := f.DeviceLink(t.Arch)
+		if linked && !native {
+			relinking = append(relinking, t.Arch)
+		}
+		unread = unread && native && !t.PTX
+	}
+	return func(r *Region, c *Container) []int {
+		if r.Role != Relocatable {
+			return list.Needs(c.Images)
+		}
+		if unread && c.Hold == Movable {
+			return nil
+		}
+		keep := list.Needs(c.Images)
+		onlyPTX := slices.Clone(c.Images)
+		for i := range onlyPTX {
+			if onlyPTX[i].Kind == fatbin.Cubin {
+				onlyPTX[i].Kind = 0
+			}
+		}
+		for _, gpu := range relinking {
+			keep = append(keep, fatbin.Loads(onlyPTX, gpu)...)
+		}
+		slices.Sort(keep)
+		return slices.Compact(keep)
+	}
+}
+
+// Provenance returns the name of an entry whose cubin was compiled from ptx. It
+// shows which PTX a cubin stands for, and that the cubin has not been damaged.
+func Provenance(ptx, cubin []byte) string {
+	from, sum := sha256.Sum256(ptx), sha256.Sum256(cubin)
+	return fmt.Sprintf("precompiled-%x-%x", from[:12], sum[:12])
+}
