@@ -1,0 +1,259 @@
+package verify
+
+import (
+	"debug/elf"
+	"fmt"
+	"slices"
+
+	"github.com/cuthin/cuthin/internal/elfedit"
+	"github.com/cuthin/cuthin/internal/splice"
+)
+
+func (p *pair) sameELFHeader() error {
+	if p.b.ELF == nil || p.b.Unsupported != nil {
+		return p.errorf("the ELF header changed")
+	}
+	a, b := p.a.ELF.Header, p.b.ELF.Header
+	b.Phoff, b.Phnum, b.Shoff, b.Shnum = a.Phoff, a.Phnum, a.Shoff, a.Shnum
+	if a != b {
+		return p.errorf("the ELF header changed")
+	}
+	if len(p.b.ELF.Sections) < len(p.a.ELF.Sections) {
+		return p.errorf("sections are missing; verify the file before stripping it")
+	}
+	for i, a := range p.a.ELF.Sections {
+		b := p.b.ELF.Sections[i]
+		if b.Off, b.Addr, b.Size = a.Off, a.Addr, a.Size; a != b {
+			return p.errorf("the header of section %s changed", a.Title)
+		}
+	}
+	return nil
+}
+
+func stored(s elfedit.Section) span { return span{int64(s.Off), int64(s.Size)} }
+
+func (p *pair) elfObjects() error {
+	if err := p.sameELFHeader(); err != nil {
+		return err
+	}
+	for i, a := range p.a.ELF.Sections {
+		b := p.b.ELF.Sections[i]
+		if a.Stored() && !isDeviceSection(p.a, i) {
+			if err := p.sameBytes("section "+a.Title, stored(a), stored(b)); err != nil {
+				return err
+			}
+		} else if !a.Stored() && a.Size != b.Size {
+			return p.errorf("section %s changed size", a.Title)
+		}
+	}
+	return nil
+}
+
+// linkedELF compares what the loader would map, address by address, and then
+// the sections that it would not.
+func (p *pair) linkedELF() error {
+	if err := p.sameELFHeader(); err != nil {
+		return err
+	}
+	if err := p.soundELF(); err != nil {
+		return err
+	}
+	moves, err := p.movedSections()
+	if err != nil {
+		return err
+	}
+	if err := p.otherSegments(moves); err != nil {
+		return err
+	}
+
+	skip := append(deviceSpans(p.a), p.headerSpans(moves)...)
+	sortSpans(skip)
+	for _, load := range p.a.ELF.Progs {
+		if elfedit.IsLoad(load) {
+			if err := p.sameLoad(load, skip); err != nil {
+				return err
+			}
+		}
+	}
+	for i, a := range p.a.ELF.Sections {
+		b := stored(p.b.ELF.Sections[i])
+		if i == int(p.a.ELF.Header.Shstrndx) {
+			b.size = min(b.size, int64(a.Size)) // names may be added
+		}
+		if a.Stored() && !a.Has(elf.SHF_ALLOC) {
+			if err := p.sameBytes("section "+a.Title, stored(a), b); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// soundELF requires of the thinned file what loaders and strip rely on.
+func (p *pair) soundELF() error {
+	b := p.b.ELF
+	var end uint64
+	for i, s := range b.Progs {
+		if elf.ProgType(s.Type) == elf.PT_PHDR && (s.Off != b.Header.Phoff || s.Filesz < uint64(len(b.Progs))*elfedit.ProgSize) {
+			return p.errorf("PT_PHDR does not cover the program headers")
+		}
+		if !elfedit.IsLoad(s) {
+			continue
+		}
+		if s.Vaddr < end || s.Filesz > 0 && (s.Vaddr-s.Off)%max(s.Align, 4096) != 0 {
+			return p.errorf("segment %d is out of order or misaligned", i)
+		}
+		end = s.Vaddr + s.Memsz
+	}
+	for _, s := range b.Sections {
+		if offset, ok := b.Offset(s.Addr, s.Size); s.Stored() && s.Has(elf.SHF_ALLOC) && (!ok || offset != int64(s.Off)) {
+			return p.errorf("section %s and the segments disagree on where it lies", s.Title)
+		}
+	}
+	return nil
+}
+
+// A move is a section of the loader's that has a new address.
+type move struct {
+	from span
+	to   uint64
+}
+
+func translate(moves []move, addr uint64) uint64 {
+	for _, m := range moves {
+		if skip := addr - uint64(m.from.at); skip < uint64(m.from.size) {
+			return m.to + skip
+		}
+	}
+	return addr
+}
+
+// movedSections checks the sections that have a new address, and expects the
+// dynamic section to follow them.
+func (p *pair) movedSections() (moves []move, err error) {
+	for i, a := range p.a.ELF.Sections {
+		b := p.b.ELF.Sections[i]
+		if a.Addr == b.Addr {
+			continue
+		}
+		if !a.Movable() || p.a.Pointed(i) || (b.Addr-a.Addr)%max(a.Addralign, 1) != 0 {
+			return nil, p.errorf("section %s moved from %#x to %#x", a.Title, a.Addr, b.Addr)
+		}
+		if err := p.sameBytes("section "+a.Title, stored(a), stored(b)); err != nil {
+			return nil, err
+		}
+		moves = append(moves, move{span{int64(a.Addr), int64(a.Size)}, b.Addr})
+	}
+	entries, err := p.a.ELF.Dynamic()
+	if err != nil {
+		return nil, err
+	}
+	var edits []splice.Edit
+	for _, d := range entries {
+		if d.LocatesTable() {
+			edits = append(edits, splice.Put(d.ValueAt, le.AppendUint64(nil, translate(moves, d.Value))))
+		}
+	}
+	return moves, p.expect(edits)
+}
+
+// otherSegments compares the segments that only point into the loaded ones.
+func (p *pair) otherSegments(moves []move) error {
+	a := slices.DeleteFunc(slices.Clone(p.a.ELF.Progs), elfedit.IsLoad)
+	b := slices.DeleteFunc(slices.Clone(p.b.ELF.Progs), elfedit.IsLoad)
+	if len(a) != len(b) {
+		return p.errorf("the list of segments changed")
+	}
+	for i, want := range a {
+		got, kind := b[i], elf.ProgType(want.Type)
+		// One that an earlier tool left pointing at nothing has nothing to keep.
+		offset, mapped := p.a.ELF.Offset(want.Vaddr, want.Filesz)
+		live := mapped && offset == int64(want.Off) && want.Filesz > 0
+		if kind == elf.PT_NOTE || kind == elf.PT_GNU_PROPERTY {
+			live = live && slices.ContainsFunc(p.a.ELF.Sections, func(s elfedit.Section) bool { return s.Stored() && s.Off == want.Off })
+			if !live {
+				want.Vaddr = got.Vaddr
+			}
+		}
+		if kind == elf.PT_PHDR {
+			want.Filesz, want.Memsz = got.Filesz, got.Memsz
+		}
+		want.Vaddr, want.Paddr, want.Off = translate(moves, want.Vaddr), got.Paddr, got.Off
+		if offset, ok := p.b.ELF.Offset(got.Vaddr, 1); want != got || live && (!ok || offset != int64(got.Off)) {
+			return p.errorf("the %v segment changed", kind)
+		}
+	}
+	return nil
+}
+
+// headerSpans returns the addresses of the headers, and of the room that the
+// program headers may take: up to the first section that stayed.
+func (p *pair) headerSpans(moves []move) (spans []span) {
+	a, b := p.a.ELF, p.b.ELF
+	for _, load := range a.Progs {
+		if !elfedit.IsLoad(load) {
+			continue
+		}
+		if load.Off == 0 {
+			spans = append(spans, span{int64(load.Vaddr), elfedit.HeaderSize})
+		}
+		if skip := a.Header.Phoff - load.Off; skip < load.Filesz {
+			table := span{int64(load.Vaddr + skip), int64(max(len(a.Progs), len(b.Progs))) * elfedit.ProgSize}
+			for _, m := range moves {
+				table.size = max(table.size, m.from.end()-table.at)
+			}
+			for i, s := range a.Sections {
+				if s.Stored() && s.Has(elf.SHF_ALLOC) && int64(s.Addr) >= table.at && s.Addr == b.Sections[i].Addr {
+					table.size = min(table.size, int64(s.Addr)-table.at)
+				}
+			}
+			spans = append(spans, table)
+		}
+	}
+	return spans
+}
+
+// sameLoad requires each address of a segment to be mapped as before.
+func (p *pair) sameLoad(a elf.Prog64, skip []span) error {
+	for _, part := range (span{int64(a.Vaddr), int64(a.Filesz)}).less(skip) {
+		for part.size > 0 {
+			name, size := p.sectionAt(uint64(part.at), part.size)
+			b, ok := p.b.ELF.Load(uint64(part.at), uint64(size))
+			if !ok || a.Flags != b.Flags {
+				return p.errorf("%s: the address %#x is no longer mapped as it was", name, part.at)
+			}
+			if err := p.sameBytes(name, span{int64(a.Off-a.Vaddr) + part.at, size}, span{int64(b.Off-b.Vaddr) + part.at, size}); err != nil {
+				return err
+			}
+			part = span{part.at + size, part.size - size}
+		}
+	}
+	if a.Memsz > a.Filesz && !slices.ContainsFunc(p.b.ELF.Progs, func(b elf.Prog64) bool {
+		return elfedit.IsLoad(b) && a.Flags == b.Flags && b.Vaddr+b.Filesz <= a.Vaddr+a.Filesz && b.Vaddr+b.Memsz >= a.Vaddr+a.Memsz
+	}) && p.holdsBSS(a) {
+		return p.errorf("the zero-filled memory at %#x changed", a.Vaddr+a.Filesz)
+	}
+	return nil
+}
+
+// holdsBSS reports whether a segment's zero-filled end is the program's, and not an earlier cut.
+func (p *pair) holdsBSS(load elf.Prog64) bool {
+	return !slices.ContainsFunc(p.a.ELF.Sections, func(s elfedit.Section) bool {
+		return s.Title == elfedit.GapName && s.Addr == load.Vaddr+load.Filesz
+	})
+}
+
+// sectionAt names what the original has at addr, and says how many of size bytes it takes.
+func (p *pair) sectionAt(addr uint64, size int64) (string, int64) {
+	name := fmt.Sprintf("the padding at %#x", addr)
+	for _, s := range p.a.ELF.Sections {
+		switch {
+		case !s.Stored() || !s.Has(elf.SHF_ALLOC):
+		case addr-s.Addr < s.Size:
+			return "section " + s.Title, min(size, int64(s.Addr+s.Size-addr))
+		case s.Addr > addr:
+			size = min(size, int64(s.Addr-addr))
+		}
+	}
+	return name, size
+}
