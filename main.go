@@ -24,9 +24,14 @@ const (
 type cli struct {
 	JSON bool `help:"Print the result as JSON."`
 
+	Thin   app.Thin   `cmd:"" help:"Cut a binary, or a folder of them, down to some GPUs."`
+	Verify app.Verify `cmd:"" help:"Prove that a thinned file runs the same code as its original."`
+
+	Reports reportCommands `embed:""`
 	Builds  buildCommands  `embed:""`
 	Wheels  wheelCommands  `embed:""`
 	Symbols symbolCommands `embed:""`
+	Shell   shellCommands  `embed:""`
 }
 
 func main() { os.Exit(run(os.Args[1:])) }

@@ -1,0 +1,178 @@
+package thin
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cuthin/cuthin/fatbin"
+	"github.com/cuthin/cuthin/internal/scan"
+	"github.com/cuthin/cuthin/internal/splice"
+)
+
+// An entry is an image that stays, and the bytes that it is written as.
+type entry struct {
+	fatbin.Image
+	recoded []byte // nil if it is copied from the input
+}
+
+func (e entry) size() int64 {
+	if e.recoded != nil {
+		return int64(len(e.recoded))
+	}
+	return e.Size
+}
+
+func sizeOf(entries []entry) int64 {
+	size := int64(fatbin.HeaderSize)
+	for _, e := range entries {
+		size += e.size()
+	}
+	return size
+}
+
+// A draft is a container whose entries are being decided.
+type draft struct {
+	file      *scan.File
+	region    *scan.Region
+	container *scan.Container
+	entries   []entry
+	// mayGrow is set if the container can take more room than it had.
+	mayGrow bool
+	// leftAsPTX says why PTX that a target will compile was not precompiled.
+	leftAsPTX string
+}
+
+// containers returns the new contents of the file's containers that change.
+func (p *planner) containers(ctx context.Context, f *scan.File) (bodies, error) {
+	choose := p.chooser(f)
+	// In an object, what grows pushes the rest along, so nothing may be pinned.
+	allMovable := true
+	for r, c := range f.Containers() {
+		allMovable = allMovable && (r.Role == scan.Data || c.Hold == scan.Movable || c == r.Containers[0])
+	}
+
+	var drafts []*draft
+	for r, c := range f.Containers() {
+		d := &draft{file: f, region: r, container: c, mayGrow: c.Hold == scan.Movable && (f.Linked() || allMovable)}
+		for _, i := range choose(r, c) {
+			if i < 0 || i >= len(c.Images) {
+				return nil, fmt.Errorf("Options.Keep chose image %d of %d", i, len(c.Images))
+			}
+			d.entries = append(d.entries, entry{Image: c.Images[i]})
+		}
+		switch spare := c.Size - sizeOf(d.entries); {
+		case c.Hold == scan.Frozen:
+			p.frozen += spare
+		case r.Role == scan.Data && !f.Linked():
+			p.inObjectData += spare
+		case r.Role == scan.Data && !p.Deep:
+			p.inData += spare
+		default:
+			drafts = append(drafts, d)
+		}
+	}
+	if err := p.recodeAll(ctx, drafts); err != nil {
+		return nil, err
+	}
+
+	changed := bodies{}
+	for _, d := range drafts {
+		p.count(d)
+		if body := d.body(); body != nil {
+			changed[d.container] = body
+		}
+	}
+	return changed, ctx.Err()
+}
+
+// chooser returns the rule for which images of the file's containers stay.
+func (p *planner) chooser(f *scan.File) func(*scan.Region, *scan.Container) []int {
+	if p.Keep != nil {
+		return func(r *scan.Region, c *scan.Container) []int {
+			return p.Keep(slices.Clone(c.Images), r.Role == scan.Relocatable)
+		}
+	}
+	list := slices.Clone(p.Targets)
+	if p.KeepPTX {
+		// Asking for any PTX also keeps the inputs of a device link, which hold it.
+		list[0].PTX = true
+	}
+	needs := f.Needs(list)
+	return func(r *scan.Region, c *scan.Container) []int {
+		keep := needs(r, c)
+		for i, im := range c.Images {
+			if p.KeepPTX && im.Kind == fatbin.PTX {
+				keep = append(keep, i)
+			}
+		}
+		slices.Sort(keep)
+		return slices.Compact(keep)
+	}
+}
+
+// recodeAll does the slow, optional work, in parallel.
+func (p *planner) recodeAll(ctx context.Context, drafts []*draft) error {
+	if p.Precompile == nil && p.Compress == fatbin.Raw {
+		return nil
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for _, d := range drafts {
+		// An index, or another kind that cuthin does not know, may describe its neighbours.
+		if slices.ContainsFunc(d.entries, func(e entry) bool { return e.Kind != fatbin.Cubin && e.Kind != fatbin.PTX && e.Kind != fatbin.LTO }) {
+			d.leftAsPTX = "the container holds a kind of image that cuthin does not know"
+			continue
+		}
+		group.Go(func() error {
+			err := p.precompile(ctx, d)
+			if err == nil {
+				err = p.compress(ctx, d)
+			}
+			if err != nil {
+				return fmt.Errorf("%s: container at %#x: %w", d.region.Name, d.container.Offset, err)
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+// compress stores each raw or LZ4 image as asked, if that is smaller.
+func (p *planner) compress(ctx context.Context, d *draft) error {
+	for i, e := range d.entries {
+		if e.Compression >= p.Compress || e.recoded != nil || e.Obfuscated || e.Kind == fatbin.LTO {
+			continue
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		recoded, err := e.Recode(d.file.R, p.Compress, "")
+		if err != nil {
+			return err
+		}
+		if int64(len(recoded)) < e.Size {
+			d.entries[i].recoded, d.entries[i].Compression = recoded, p.Compress
+		}
+	}
+	return nil
+}
+
+// body returns the container's new contents, or nil if they are the old ones.
+func (d *draft) body() *splice.Plan {
+	if slices.EqualFunc(d.entries, d.container.Images, func(e entry, im fatbin.Image) bool { return e.recoded == nil && e.Image == im }) {
+		return nil
+	}
+	body := splice.OfBytes(fatbin.Header(sizeOf(d.entries) - fatbin.HeaderSize))
+	for _, e := range d.entries {
+		if e.recoded != nil {
+			body.Bytes(e.recoded)
+		} else {
+			body.Copy(d.file.R, e.Offset, e.Size)
+		}
+	}
+	return body
+}

@@ -1,0 +1,114 @@
+package thin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/cuthin/cuthin/internal/scan"
+	"github.com/cuthin/cuthin/internal/splice"
+)
+
+// A planner works out one variant.
+type planner struct {
+	Options
+	tally
+}
+
+// file returns a file's new contents, or nil if nothing in it changes.
+func (p *planner) file(ctx context.Context, f *scan.File) (*splice.Plan, error) {
+	switch {
+	case f.Archive != nil:
+		return p.archive(ctx, f)
+	case len(f.Regions) == 0:
+		return nil, nil
+	case f.Unsupported != nil && f.HasDeviceCode():
+		return nil, f.Unsupported
+	}
+	if err := f.Trace(); err != nil {
+		return nil, err
+	}
+	bodies, err := p.containers(ctx, f)
+	switch {
+	case err != nil || len(bodies) == 0:
+		return nil, err
+	case f.Linked():
+		return p.linked(f, bodies)
+	}
+	return p.unlinked(f, bodies)
+}
+
+func (p *planner) archive(ctx context.Context, f *scan.File) (*splice.Plan, error) {
+	replace := map[int]*splice.Plan{}
+	for i, m := range f.Members {
+		body, err := p.file(ctx, m.File)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", m.Name, err)
+		}
+		if body != nil {
+			replace[i] = body
+		}
+	}
+	if len(replace) == 0 {
+		return nil, nil
+	}
+	return f.Archive.Rewrite(replace)
+}
+
+// linked rewrites a program or library, in which sections keep their addresses.
+func (p *planner) linked(f *scan.File, bodies bodies) (*splice.Plan, error) {
+	pack := packer{file: f, bodies: bodies}
+	if f.ELF != nil {
+		pack.extraAddr = f.ELF.NextAddress()
+	} else {
+		pack.extraAddr = f.PE.NextAddress()
+	}
+	for _, r := range f.Regions {
+		if err := pack.inPlace(r); err != nil {
+			return nil, err
+		}
+	}
+	change := pack.change()
+	for _, s := range change.Free {
+		p.freed += int64(s.Size)
+	}
+
+	var out *splice.Plan
+	var err error
+	switch {
+	case f.ELF != nil:
+		out, err = f.ELF.Rewrite(change, f.Pointed)
+	case f.PE.Signed() && !p.DropSignature:
+		err = errors.New("it is signed, and thinning would void the signature; give --drop-signature, then sign the result")
+	default:
+		out, err = f.PE.Rewrite(change)
+		p.unsigned = f.PE.Signed()
+	}
+	if err == nil && change.Extra == nil {
+		p.uncut = p.freed - (f.Size - out.Size())
+	}
+	return out, err
+}
+
+// unlinked rewrites an object or a bare fatbin, in which sections can change size.
+func (p *planner) unlinked(f *scan.File, bodies bodies) (*splice.Plan, error) {
+	pack := packer{file: f, bodies: bodies}
+	contents := map[int]*splice.Plan{}
+	for _, r := range f.Regions {
+		if r.Role == scan.Data {
+			continue
+		}
+		body, err := pack.resized(r)
+		if err != nil {
+			return nil, err
+		}
+		contents[r.Section] = body
+	}
+	switch f.Format {
+	case scan.ELFObject:
+		return f.ELF.RewriteObject(pack.edits, contents)
+	case scan.COFF:
+		return f.PE.RewriteObject(pack.edits, contents)
+	}
+	return contents[0], nil
+}

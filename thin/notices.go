@@ -1,0 +1,62 @@
+package thin
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/cuthin/cuthin/fatbin"
+	"github.com/cuthin/cuthin/internal/scan"
+)
+
+// A tally is what planning noticed. The sizes are of code that no target needs.
+type tally struct {
+	inData       int64 // left because Deep is off
+	inObjectData int64
+	frozen       int64
+	freed        int64
+	uncut        int64 // of freed, still in the file as zeros
+
+	leftAsPTX map[string]int // containers, by reason
+	zstd      bool           // an image became zstd
+	unsigned  bool
+}
+
+func (p *planner) count(d *draft) {
+	jits := slices.ContainsFunc(p.Targets.GPUs(), func(gpu fatbin.Arch) bool {
+		images := imagesOf(d.entries)
+		return slices.ContainsFunc(fatbin.Loads(images, gpu), func(i int) bool { return images[i].Kind == fatbin.PTX })
+	})
+	if d.leftAsPTX != "" && p.Precompile != nil && jits {
+		if p.leftAsPTX == nil {
+			p.leftAsPTX = map[string]int{}
+		}
+		p.leftAsPTX[d.leftAsPTX]++
+	}
+	p.zstd = p.zstd || p.Compress == fatbin.Zstd && slices.ContainsFunc(d.entries, func(e entry) bool { return e.recoded != nil })
+}
+
+// Less than this is not worth a line.
+const noticeable = 64 << 10
+
+func (p *planner) notices(f *scan.File) (lines []string) {
+	say := func(when bool, format string, args ...any) {
+		if when {
+			lines = append(lines, fmt.Sprintf(format, args...))
+		}
+	}
+	mib := func(n int64) string { return fmt.Sprintf("%.1f MiB", float64(n)/(1<<20)) }
+
+	say(f.Format == scan.ImportLibrary, "this is an import library: it holds no device code, and stays valid for the thinned DLL")
+	say(f.Format != scan.ImportLibrary && !f.HasDeviceCode(), "there is no device code here, so nothing changes")
+	say(p.unsigned, "the signature was removed; sign the result again")
+	say(p.inData >= noticeable, "--deep would save up to %s more, from containers in data sections", mib(p.inData))
+	say(p.inObjectData >= noticeable, "%s of other GPUs' code lies in the data sections of objects; thin the linked file with --deep", mib(p.inObjectData))
+	say(p.frozen > 0, "%d bytes of other GPUs' code stay, because the host points into their containers", p.frozen)
+	say(p.uncut >= max(noticeable, p.freed/20), "%s of freed space stays as zeros: it lies in more pieces than this file has room to describe", mib(p.uncut))
+	say(p.zstd, "zstd images need the driver of CUDA 12.4 (550) or newer")
+	for _, why := range slices.Sorted(maps.Keys(p.leftAsPTX)) {
+		say(true, "the PTX of %d container(s) was not precompiled: %s", p.leftAsPTX[why], why)
+	}
+	return lines
+}

@@ -1,0 +1,145 @@
+package thin
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/cuthin/cuthin/internal/scan"
+	"github.com/cuthin/cuthin/internal/splice"
+)
+
+// bodies holds the new contents of the containers that change.
+type bodies map[*scan.Container]*splice.Plan
+
+// A packer lays containers out in their regions. Each keeps its order and moves
+// only toward the region's start, so it never meets one that is pinned.
+//
+//	before  | A......... | B (pinned)... | C........ | D....... |
+//	after   | A..| free  | B..| C...| D..| free                 |
+type packer struct {
+	file   *scan.File
+	bodies bodies
+
+	edits []splice.Edit
+	free  []splice.Span
+
+	// extra holds the containers that outgrew their place.
+	extra     *splice.Plan
+	extraAddr uint64
+	extraLike int
+}
+
+func (p *packer) change() splice.Change {
+	slices.SortFunc(p.free, func(a, b splice.Span) int { return cmp.Compare(a.Addr, b.Addr) })
+	return splice.Change{Edits: p.edits, Free: p.free, Extra: p.extra, ExtraLike: p.extraLike}
+}
+
+func (p *packer) body(c *scan.Container) *splice.Plan {
+	if body := p.bodies[c]; body != nil {
+		return body
+	}
+	return splice.Of(p.file.R, c.Offset, c.Size)
+}
+
+// firstPlace returns the lowest address from addr on that is aligned as c was.
+func firstPlace(r *scan.Region, c *scan.Container, addr uint64) uint64 {
+	align := uint64(1)
+	for align < min(r.Align, 4096) && c.Addr%(2*align) == 0 {
+		align *= 2
+	}
+	return (addr + align - 1) / align * align
+}
+
+// repoint records that c now starts at addr.
+func (p *packer) repoint(c *scan.Container, addr uint64) error {
+	for _, field := range c.Pointers {
+		edit, err := field.Add(p.file.R, addr-c.Addr)
+		if err != nil {
+			return err
+		}
+		p.edits = append(p.edits, edit)
+	}
+	return nil
+}
+
+// resized returns the contents of a region that may change size.
+func (p *packer) resized(r *scan.Region) (*splice.Plan, error) {
+	out := new(splice.Plan)
+	for _, c := range r.Containers {
+		addr := c.Addr
+		if c.Hold == scan.Movable {
+			addr = firstPlace(r, c, uint64(out.Size()))
+		}
+		out.Zeros(int64(addr) - out.Size())
+		out.Append(p.body(c))
+		if err := p.repoint(c, addr); err != nil {
+			return nil, err
+		}
+	}
+	return out, nil
+}
+
+// inPlace lays out a region that keeps its size, and records what is left free.
+func (p *packer) inPlace(r *scan.Region) error {
+	if r.Role == scan.Data {
+		p.amongData(r)
+		return nil
+	}
+	out := new(splice.Plan)
+	// A host that knows a pinned container's address may know its old size too, and read that far.
+	var readableTo uint64
+	skipTo := func(addr uint64) {
+		if at := r.Addr + uint64(out.Size()); addr-at >= r.Align {
+			p.free = append(p.free, splice.Span{Section: r.Section, Addr: at, Size: addr - at, Readable: at < readableTo})
+		}
+		out.Zeros(int64(addr-r.Addr) - out.Size())
+	}
+	for _, c := range r.Containers {
+		body, addr := p.body(c), c.Addr
+		if c.Hold == scan.Movable {
+			addr = firstPlace(r, c, r.Addr+uint64(out.Size()))
+		}
+		if addr+uint64(body.Size()) > c.Addr+uint64(c.Size) {
+			addr = p.overflow(r, c, body)
+		} else {
+			skipTo(addr)
+			out.Append(body)
+		}
+		if c.Hold != scan.Movable {
+			readableTo = c.Addr + uint64(c.Size)
+		}
+		if err := p.repoint(c, addr); err != nil {
+			return err
+		}
+	}
+	skipTo(r.Addr + uint64(r.Size))
+	p.edits = append(p.edits, splice.Edit{Offset: r.Offset, Size: r.Size, With: out})
+	return nil
+}
+
+// overflow puts a container in the extra section, and returns its address.
+func (p *packer) overflow(r *scan.Region, c *scan.Container, body *splice.Plan) uint64 {
+	if p.extra == nil {
+		p.extra, p.extraLike = new(splice.Plan), r.Section
+	}
+	addr := firstPlace(r, c, p.extraAddr+uint64(p.extra.Size()))
+	p.extra.Zeros(int64(addr-p.extraAddr) - p.extra.Size())
+	p.extra.Append(body)
+	return addr
+}
+
+// amongData shrinks each container where it lies, and touches nothing between them.
+func (p *packer) amongData(r *scan.Region) {
+	for _, c := range r.Containers {
+		if p.bodies[c] == nil {
+			continue
+		}
+		out := new(splice.Plan)
+		out.Append(p.bodies[c])
+		if rest := c.Size - out.Size(); rest > 0 {
+			p.free = append(p.free, splice.Span{Section: r.Section, Addr: c.Addr + uint64(out.Size()), Size: uint64(rest), Readable: true})
+			out.Zeros(rest)
+		}
+		p.edits = append(p.edits, splice.Edit{Offset: c.Offset, Size: c.Size, With: out})
+	}
+}

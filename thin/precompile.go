@@ -1,0 +1,118 @@
+package thin
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/cuthin/cuthin/fatbin"
+	"github.com/cuthin/cuthin/internal/scan"
+)
+
+// A Compiler assembles PTX for arch, with the ptxas options that were recorded
+// beside it, and returns a container that holds the cubin alone. An error that
+// is [errors.ErrUnsupported] leaves the PTX as it is, with a notice. It is
+// called from several goroutines.
+type Compiler func(ctx context.Context, ptx []byte, options string, arch fatbin.Arch) (container []byte, err error)
+
+// precompile gives a cubin to every target that would compile this container's
+// PTX, or to none: one target's new cubin could be taken by another.
+func (p *planner) precompile(ctx context.Context, d *draft) error {
+	if p.Precompile == nil {
+		return nil
+	}
+	images := d.container.Images
+	entries := slices.Clone(d.entries)
+	for _, gpu := range p.Targets.GPUs() {
+		loads := fatbin.Loads(images, gpu)
+		if !slices.ContainsFunc(loads, func(i int) bool { return images[i].Kind == fatbin.PTX }) {
+			continue
+		}
+		ptx := images[loads[0]]
+		options, err := ptx.Options(d.file.R)
+		switch {
+		case err != nil:
+			return err
+		case d.region.Role == scan.Relocatable || slices.ContainsFunc(strings.Fields(options), isCompileOnly):
+			d.leftAsPTX = "it is relocatable, and needs a device link"
+		case len(loads) > 1:
+			d.leftAsPTX = "the driver has more than one image to choose from"
+		case ptx.Obfuscated:
+			d.leftAsPTX = "it is obfuscated"
+		}
+		if d.leftAsPTX != "" {
+			return nil
+		}
+		cubin, err := p.compile(ctx, d, ptx, options, gpu)
+		if errors.Is(err, errors.ErrUnsupported) {
+			d.leftAsPTX = err.Error()
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("precompiling %v for %v: %w", ptx, gpu, err)
+		}
+		entries = append(entries, cubin)
+	}
+	if len(entries) == len(d.entries) {
+		return nil
+	}
+
+	if !p.KeepPTX {
+		needed := p.Targets.Needs(imagesOf(entries))
+		for i, from := range needed {
+			entries[i] = entries[from]
+		}
+		entries = entries[:len(needed)]
+	}
+	if sizeOf(entries) > d.container.Size && !d.mayGrow {
+		d.leftAsPTX = "the cubin is larger, and the host refers to the container where it lies"
+		return nil
+	}
+	d.entries = entries
+	return nil
+}
+
+func isCompileOnly(option string) bool { return option == "--compile-only" || option == "-c" }
+
+func imagesOf(entries []entry) []fatbin.Image {
+	images := make([]fatbin.Image, len(entries))
+	for i, e := range entries {
+		images[i] = e.Image
+	}
+	return images
+}
+
+func (p *planner) compile(ctx context.Context, d *draft, ptx fatbin.Image, options string, gpu fatbin.Arch) (entry, error) {
+	text, err := ptx.Payload(d.file.R)
+	if err != nil {
+		return entry{}, err
+	}
+	arch := gpu
+	if ptx.Arch.Suffix == fatbin.Specific {
+		arch.Suffix = fatbin.Specific
+	}
+	container, err := p.Precompile(ctx, bytes.TrimRight(text, "\x00"), options, arch)
+	if err != nil {
+		return entry{}, err
+	}
+	r := bytes.NewReader(container)
+	c, err := fatbin.Read(r, 0, r.Size())
+	if err != nil {
+		return entry{}, fmt.Errorf("the compiler's result: %w", err)
+	}
+	if len(c.Images) != 1 || c.Images[0].Kind != fatbin.Cubin || c.Images[0].Arch != arch {
+		return entry{}, fmt.Errorf("the compiler returned %v, not one cubin for %v", c.Images, arch)
+	}
+	cubin := entry{Image: c.Images[0]}
+	code, err := cubin.Payload(r)
+	if err != nil {
+		return entry{}, err
+	}
+	// Stored as the PTX was, the cubin asks nothing new of the driver.
+	stored := max(p.Compress, ptx.Compression)
+	cubin.recoded, err = cubin.Recode(r, stored, scan.Provenance(text, code))
+	cubin.Compression = stored
+	return cubin, err
+}

@@ -1,0 +1,175 @@
+// Package thin decides what a binary keeps for a set of GPUs.
+//
+// [Open] scans a file once. [Input.Plan] then describes each variant as ranges
+// of that file, so a variant can be sized, read or written with memory that
+// does not depend on its size.
+package thin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/cuthin/cuthin/fatbin"
+	"github.com/cuthin/cuthin/internal/scan"
+	"github.com/cuthin/cuthin/internal/splice"
+	"github.com/cuthin/cuthin/internal/verify"
+)
+
+// Options say what a variant is for.
+type Options struct {
+	// Targets lists the GPUs that the variant must serve.
+	Targets fatbin.List
+	// KeepPTX keeps all PTX, so that later GPUs can still compile it.
+	KeepPTX bool
+	// Deep also shrinks containers in the data sections of a linked file.
+	Deep bool
+	// Compress, unless it is [fatbin.Raw], stores images that way where that is smaller.
+	Compress fatbin.Compression
+	// Precompile, if set, replaces PTX that a target would compile at load time.
+	Precompile Compiler
+	// DropSignature allows rewriting a signed PE file, which removes the signature.
+	DropSignature bool
+	// AllowUnserved empties a file that has nothing for a target, as suits one
+	// file among many, instead of returning an [UnservedError].
+	AllowUnserved bool
+	// Keep, if set, takes the place of Targets and KeepPTX, and of their
+	// promise. It returns the positions, in order, of a container's images that
+	// stay. It is told whether the container is input to a device link.
+	Keep func(images []fatbin.Image, relocatable bool) []int
+}
+
+// An UnservedError says that nothing in a file runs on some GPUs.
+type UnservedError struct {
+	GPUs []fatbin.Arch
+	// Has names the code that there is, as in sm_80 and compute_90.
+	Has []string
+}
+
+func (e *UnservedError) Error() string {
+	names := make([]string, len(e.GPUs))
+	for i, gpu := range e.GPUs {
+		names[i] = gpu.String()
+	}
+	gpus := strings.Join(names, ", ")
+	return fmt.Sprintf("nothing here runs on %s (has %s); rebuild with %[1]s, or ask for another GPU", gpus, strings.Join(e.Has, ", "))
+}
+
+// An Input is a scanned file. Its methods may be called from several goroutines.
+type Input struct{ file *scan.File }
+
+// Sniff reports whether a file that starts with head can be thinned at all. It
+// looks at up to 64 bytes.
+func Sniff(head []byte) bool { return scan.Sniff(head) }
+
+// Open scans the size bytes of r, which must not change while the input or its
+// plans are in use. It takes ELF and PE libraries and programs, objects,
+// archives and fatbins. Anything else is an input with no device code.
+func Open(r io.ReaderAt, size int64) (*Input, error) {
+	file, err := scan.Open(r, size)
+	if err != nil {
+		return nil, err
+	}
+	return &Input{file}, nil
+}
+
+// HasDeviceCode reports whether the input holds any image.
+func (in *Input) HasDeviceCode() bool { return in.file.HasDeviceCode() }
+
+// Serves reports whether any of the input's device code may run on gpu.
+func (in *Input) Serves(gpu fatbin.Arch) bool { return in.file.Service(gpu).Runs() }
+
+// Has names the input's device code, as in sm_80 and compute_90: cubins first, oldest first.
+func (in *Input) Has() []string {
+	type code struct {
+		kind fatbin.Kind
+		arch fatbin.Arch
+	}
+	seen := map[code]bool{}
+	var images []fatbin.Image
+	for im := range in.file.Images() {
+		if key := (code{im.Kind, im.Arch}); !seen[key] {
+			seen[key], images = true, append(images, im)
+		}
+	}
+	rank := func(k fatbin.Kind) int {
+		if k == fatbin.Cubin {
+			return 0
+		}
+		return int(k)
+	}
+	slices.SortFunc(images, func(a, b fatbin.Image) int { return cmp.Or(rank(a.Kind)-rank(b.Kind), a.Arch.Compare(b.Arch)) })
+	names := make([]string, len(images))
+	for i, im := range images {
+		names[i] = im.String()
+	}
+	return names
+}
+
+// Plan works out one variant of the input.
+func (in *Input) Plan(ctx context.Context, opts Options) (*Plan, error) {
+	if opts.Keep != nil {
+		opts.Targets, opts.KeepPTX = nil, false
+	} else if len(opts.Targets) == 0 {
+		return nil, errors.New("no GPU was named; set Options.Targets")
+	}
+	p := planner{Options: opts}
+	unserved := slices.DeleteFunc(opts.Targets.GPUs(), in.Serves)
+	if len(unserved) > 0 && in.HasDeviceCode() && !opts.AllowUnserved {
+		return nil, &UnservedError{unserved, in.Has()}
+	}
+	body, err := p.file(ctx, in.file)
+	if err != nil {
+		return nil, err
+	}
+	plan := &Plan{body: body, original: in.file, targets: opts.Targets, changed: body != nil, notices: p.notices(in.file)}
+	if body == nil {
+		plan.body = splice.Of(in.file.R, 0, in.file.Size)
+	}
+	return plan, nil
+}
+
+// A Plan is the contents of one variant.
+type Plan struct {
+	body     *splice.Plan
+	original *scan.File
+	targets  fatbin.List
+	changed  bool
+	notices  []string
+}
+
+// Size returns the variant's size in bytes.
+func (p *Plan) Size() int64 { return p.body.Size() }
+
+// Changed reports whether the variant differs from the input.
+func (p *Plan) Changed() bool { return p.changed }
+
+// Notices returns what a user should be told about the variant, in sentences
+// whose wording may change.
+func (p *Plan) Notices() []string { return slices.Clone(p.notices) }
+
+// ReadAt reads the variant without writing it anywhere.
+func (p *Plan) ReadAt(b []byte, offset int64) (int, error) { return p.body.ReadAt(b, offset) }
+
+// WriteTo writes the variant to w.
+func (p *Plan) WriteTo(w io.Writer) (int64, error) { return p.body.WriteTo(w) }
+
+// Verify parses what was written afresh, and proves against the input that each
+// target loads the same code and that the host's part is unchanged.
+func (p *Plan) Verify(written io.ReaderAt, size int64) error {
+	err := fmt.Errorf("%d bytes were written of the %d planned", size, p.Size())
+	if size == p.Size() {
+		var thinned *scan.File
+		if thinned, err = scan.Open(written, size); err == nil {
+			_, err = verify.Compare(p.original, thinned, p.targets)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("the result failed its check: %w; unless the input changed meanwhile, cuthin cannot thin this file", err)
+	}
+	return nil
+}
