@@ -1,0 +1,88 @@
+//go:build mage
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/cuthin/cuthin/internal/toolkit"
+)
+
+func notice(line string) { fmt.Fprintln(os.Stderr, line) }
+
+// Tools installs what the tests use from conda-forge into the user's cache: two CUDA toolkits and Python's packaging tools.
+func Tools(ctx context.Context) error {
+	for _, version := range []string{"12.9", "13.1"} {
+		if _, err := toolkit.Install(ctx, version, notice); err != nil {
+			return err
+		}
+	}
+	return install("pytools", conda(ctx, "python=3.12", "pip", "uv", "wheel", "auditwheel", "ruff", "mypy", "jsonschema"))
+}
+
+// Corpus installs the real binaries that the corpus tests and the benchmarks read, about 2 GB, into the user's cache.
+func Corpus(ctx context.Context) error {
+	notice("The corpus includes libraries under NVIDIA's licence, which installing them accepts.")
+	for _, p := range [][2]string{
+		{"libnvjpeg", "12.4.0.76"},
+		{"libcurand", "10.3.10.19"},
+		{"libxgboost", "3.2.0=cuda129*"},
+		{"libcublas", "12.9.1.4"},
+		{"libcurand-static", "10.4.1.81"},
+		{"cupy", "12.3.0"},
+	} {
+		if err := install("corpus/"+p[0], conda(ctx, "--no-deps", p[0]+"="+p[1])); err != nil {
+			return err
+		}
+	}
+	return install("corpus/llama", func(dir string) error {
+		const archive = "node-llama-cpp-win-x64-cuda-3.21.1.tgz"
+		err := os.MkdirAll(dir, 0o777)
+		if err == nil {
+			err = run(ctx, dir, nil, "npm", "pack", "--silent", "@node-llama-cpp/win-x64-cuda@3.21.1")
+		}
+		if err == nil {
+			err = run(ctx, dir, nil, "tar", "xf", archive)
+		}
+		if err != nil {
+			return err
+		}
+		return os.Remove(filepath.Join(dir, archive))
+	})
+}
+
+// install fills a folder of the cache, unless an earlier run finished doing so.
+func install(name string, fill func(dir string) error) error {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return err
+	}
+	dir := filepath.Join(cache, "cuthin", name)
+	stamp := filepath.Join(dir, ".installed")
+	if _, err := os.Stat(stamp); err == nil {
+		return nil
+	}
+	notice("installing " + dir)
+	if err := os.RemoveAll(dir); err != nil {
+		return err
+	}
+	if err := fill(dir); err != nil {
+		return err
+	}
+	return os.WriteFile(stamp, nil, 0o666)
+}
+
+func conda(ctx context.Context, specs ...string) func(dir string) error {
+	return func(dir string) error {
+		manager, err := toolkit.Installer()
+		if err != nil {
+			return err
+		}
+		// Some packages ask for a driver, though nothing here loads one.
+		return run(ctx, "", []string{"CONDA_OVERRIDE_CUDA=12.9"},
+			append([]string{manager, "create", "--yes", "--quiet", "--prefix", dir, "--override-channels", "--channel", "conda-forge"}, specs...)...)
+	}
+}

@@ -1,0 +1,52 @@
+//go:build mage
+
+// The targets of this repository. Those that users can import are in targets.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+
+	//mage:import
+	_ "github.com/cuthin/cuthin/magefiles/targets"
+)
+
+// run runs a program without a shell, with env added to the environment.
+func run(ctx context.Context, dir string, env []string, args ...string) error {
+	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, os.Stdout, os.Stderr
+	cmd.Env = append(cmd.Environ(), env...)
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("%s: %w", strings.Join(args, " "), err)
+	}
+	return nil
+}
+
+// Test runs the tests that need no GPU and no corpus. With -race, the race detector watches them and the command that they run.
+func Test(ctx context.Context, race *bool) error {
+	var env []string
+	if race != nil && *race {
+		// A race-enabled program otherwise sleeps for a second as it exits.
+		env = []string{"GOFLAGS=" + os.Getenv("GOFLAGS") + " -race", "GORACE=atexit_sleep_ms=0"}
+	}
+	return run(ctx, "", env, "go", "test", "-timeout=30m", "./...")
+}
+
+// Lint runs gofmt, go vet and staticcheck on all code, and go vet for Windows and macOS.
+func Lint(ctx context.Context) error {
+	unformatted, err := exec.CommandContext(ctx, "gofmt", "-l", ".").CombinedOutput()
+	if err != nil || len(unformatted) > 0 {
+		return fmt.Errorf("gofmt -l: %s%v", unformatted, err)
+	}
+	const tags = "-tags=corpus,gpu,huge,mage"
+	return errors.Join(
+		run(ctx, "", nil, "go", "vet", tags, "./..."),
+		run(ctx, "", nil, "go", "tool", "staticcheck", tags, "./..."),
+		run(ctx, "", []string{"GOOS=windows"}, "go", "vet", "."),
+		run(ctx, "", []string{"GOOS=darwin"}, "go", "vet", "."),
+	)
+}
