@@ -82,7 +82,7 @@ func checkDefined(ir []byte) error {
 	}
 	slices.Sort(missing)
 	return fmt.Errorf("neither libclc nor the sources define:\n  %s\n"+
-		"If it is a built-in, do without it, or ship this program as source. "+
+		"If it is a built-in, do without it, or ship this program as source.\n"+
 		"If it is yours, add the file that defines it to the sources; an inline function must also be static",
 		strings.Join(slices.Compact(missing), "\n  "))
 }
