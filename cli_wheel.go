@@ -1,3 +1,7 @@
 package main
 
-type wheelCommands struct{}
+import "github.com/cuthin/cuthin/internal/app"
+
+type wheelCommands struct {
+	Wheel app.Wheel `cmd:"" help:"Make one small Python wheel per GPU from a fat one."`
+}
