@@ -19,7 +19,7 @@ $12 -fatbin scale.cu -o $BIN/scale.fatbin SM=sm_61,sm_75,sm_80,sm_86,sm_90,sm_90
 $13 -fatbin shift.cu -o $BIN/shift.fatbin SM=sm_75,sm_80,sm_90,sm_100f,sm_120,compute_75
 $12 -fatbin scale.cu -o $BIN/lz4.fatbin -Xfatbin -compress-all SM=sm_80,sm_90,compute_80,lto_80
 $13 -fatbin scale.cu -o $BIN/family.fatbin -Xfatbin -compress-all SM=sm_80,sm_86,sm_100f
-$12 -shared -cudart shared -cudadevrt none -Xcompiler -fPIC -Xlinker -s scale.cu shift.cu sample.cu -o $BIN/libsample.so SM=sm_75,sm_80,sm_86,sm_90,sm_120,compute_120
+$12 -shared -cudart shared -cudadevrt none --no-device-link -Xcompiler -fPIC -Xlinker -s scale.cu shift.cu sample.cu -o $BIN/libsample.so SM=sm_75,sm_80,sm_86,sm_90,sm_120,compute_120
 
 $12 -c $PLAIN scale.cu -o $BIN/scale.o SM=sm_61,sm_75,sm_80,sm_86,sm_90,sm_90a,compute_90
 $12 -c $PLAIN shift.cu -o $BIN/shift.o SM=sm_75,sm_80,sm_90,sm_100f,sm_120,compute_75
