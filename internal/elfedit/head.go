@@ -25,7 +25,7 @@ func (s Section) Movable() bool {
 		elf.SHT_GNU_VERSYM, elf.SHT_GNU_VERDEF, elf.SHT_GNU_VERNEED:
 		return true
 	}
-	return s.Title == ".interp"
+	return s.Title == ".interp" || s.Title == ".rela.dyn"
 }
 
 // A head is one way to make room: the file's bytes from start to end move
@@ -39,7 +39,7 @@ type head struct {
 func (h head) size() uint64 { return h.end - h.start }
 
 func (h head) holds(offset, size uint64) bool {
-	return size > 0 && offset >= h.start && offset+size <= h.end
+	return size > 0 && offset >= h.start && offset < h.end && size <= h.end-offset
 }
 
 // placeAt returns the first address from addr on where the block keeps its alignment.
@@ -69,7 +69,7 @@ func (f *File) heads(fixed func(section int) bool) []head {
 	}
 	for i, s := range f.Sections {
 		if s.Stored() && s.Off+s.Size > tableEnd {
-			items = append(items, item{s.Off, s.Off + s.Size, s.Addralign, s.Movable() && !fixed(i)})
+			items = append(items, item{s.Off, s.Off + s.Size, s.Addralign, s.Movable() && !fixed(i) && (!s.Is(elf.SHT_RELA) || f.isRelaTable(s))})
 		}
 	}
 	for i, p := range f.Progs {
@@ -97,23 +97,35 @@ func (f *File) heads(fixed func(section int) bool) []head {
 	return heads
 }
 
-// spareProgs returns how many program headers can be added once h has moved.
-func (f *File) spareProgs(h head) int {
-	spare := int((h.limit-f.Header.Phoff)/ProgSize) - len(f.Progs)
-	// patchelf adds a header, and one for each note. It finds what is in its way
-	// by going through the sections in table order, and so overwrites what
-	// follows a moved one. Leave it room.
-	if f.hasProg(elf.PT_DYNAMIC) {
-		spare -= 2
-		for _, s := range f.Sections {
-			if s.Is(elf.SHT_NOTE) {
-				spare--
-			}
+// isRelaTable reports whether s is exactly what DT_RELA describes. Some linkers
+// let that take in the next section too.
+func (f *File) isRelaTable(s Section) bool {
+	return f.dynamicValue(elf.DT_RELA) == s.Addr && f.dynamicValue(elf.DT_RELASZ) == s.Size
+}
+
+// reservedProgs returns how many program headers patchelf may add: one for its
+// segment, one for each note, and one to spare. It finds what is in its way by
+// going through the sections in table order, and so would overwrite what
+// follows a moved one.
+func (f *File) reservedProgs() int {
+	if !f.hasProg(elf.PT_DYNAMIC) {
+		return 0
+	}
+	n := 2
+	for _, s := range f.Sections {
+		if s.Is(elf.SHT_NOTE) {
+			n++
 		}
 	}
-	limit := MaxLibrarySegments
-	if f.Type() == elf.ET_EXEC || f.Header.Entry != 0 && (f.hasProg(elf.PT_INTERP) || f.isStaticPIE()) {
-		limit = MaxProgramSegments
+	return n
+}
+
+// spareProgs returns how many program headers can be added once h has moved.
+func (f *File) spareProgs(h head) int {
+	spare := int((h.limit-f.Header.Phoff)/ProgSize) - len(f.Progs) - f.reservedProgs()
+	limit := maxLibrarySegments
+	if f.Type() == elf.ET_EXEC || f.hasProg(elf.PT_INTERP) || elf.DynFlag1(f.dynamicValue(elf.DT_FLAGS_1))&elf.DF_1_PIE != 0 {
+		limit = maxProgramSegments
 	}
 	return max(0, min(spare, limit-len(f.Progs)))
 }
@@ -122,17 +134,19 @@ func (f *File) spareProgs(h head) int {
 // run a program whose table is over a page; the dynamic loader has no limit,
 // but maps each segment and searches them all when unwinding.
 const (
-	MaxProgramSegments = 64
-	MaxLibrarySegments = 512
+	maxProgramSegments = 64
+	maxLibrarySegments = 512
 )
 
 func (f *File) hasProg(t elf.ProgType) bool {
 	return slices.ContainsFunc(f.Progs, func(p elf.Prog64) bool { return elf.ProgType(p.Type) == t })
 }
 
-func (f *File) isStaticPIE() bool {
+// dynamicValue returns the value of a tag, or 0.
+func (f *File) dynamicValue(tag elf.DynTag) uint64 {
 	entries, _ := f.Dynamic() // Rewrite reads it again and reports the error
-	return slices.ContainsFunc(entries, func(d Dyn) bool {
-		return d.Tag == elf.DT_FLAGS_1 && elf.DynFlag1(d.Value)&elf.DF_1_PIE != 0
-	})
+	if i := slices.IndexFunc(entries, func(d Dyn) bool { return d.Tag == tag }); i >= 0 {
+		return entries[i].Value
+	}
+	return 0
 }

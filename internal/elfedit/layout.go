@@ -77,9 +77,19 @@ func (f *File) chooseLayout(c splice.Change, fixed func(int) bool) (layout, erro
 	return *best, nil
 }
 
-func (l layout) saves() (n uint64) {
+const (
+	// vacatedMin is the least saving that justifies a first segment with no section in it.
+	vacatedMin = 256 << 10
+	noSection  = -1
+)
+
+// saves counts a page against each hole in no section, so that a head does not
+// move just to be cut out again.
+func (l layout) saves() (n int64) {
 	for _, h := range l.holes {
-		n += h.cut
+		if n += int64(h.cut); h.Section == noSection {
+			n -= int64(l.page)
+		}
 	}
 	return n
 }
@@ -123,6 +133,13 @@ func (f *File) layoutWith(h head, spans []splice.Span, page uint64, extra *splic
 			return l, false
 		}
 		l.headAddr = h.placeAt(f.NextAddress() + uint64(extra.Size()))
+	}
+
+	// What a long head leaves behind, past the largest table, can go too.
+	tableLimit := f.Header.Phoff + uint64(len(f.Progs)+spare+1+f.reservedProgs())*ProgSize
+	if h.end > tableLimit+vacatedMin && h.start <= tableLimit {
+		span := splice.Span{Section: noSection, Addr: h.addr + tableLimit - h.start, Size: h.end - tableLimit}
+		holes = append(holes, hole{Span: span, cut: span.Size / page * page})
 	}
 
 	slices.SortStableFunc(holes, func(a, b hole) int { return cmp.Compare(b.cut, a.cut) })

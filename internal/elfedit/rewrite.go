@@ -107,7 +107,9 @@ func (w *rewriter) cutHoles(edited *splice.Plan, end int64) (*splice.Plan, error
 
 	// From the top down, so that the part that keeps its number is the lowest.
 	for _, h := range slices.Backward(w.holes) {
-		w.splitSection(h)
+		if h.Section != noSection {
+			w.splitSection(h)
+		}
 		if h.cut > 0 {
 			w.splitSegment(h)
 		}
@@ -216,18 +218,16 @@ func (w *rewriter) moveHead() (edits []splice.Edit, err error) {
 	}
 	offset, _ := (&File{Progs: w.progs}).Offset(w.headAddr, w.head.size())
 	old := w.head
-	old.start, old.end = uint64(w.shift(int64(old.start))), uint64(w.shift(int64(old.end)))
 	inFile, inMemory := uint64(offset)-old.start, w.headAddr-old.addr
 
 	for i, s := range w.Sections {
 		if s.Stored() && w.head.holds(s.Off, s.Size) {
-			w.sections[i].Off += inFile
-			w.sections[i].Addr += inMemory
+			w.sections[i].Off, w.sections[i].Addr = s.Off+inFile, s.Addr+inMemory
 		}
 	}
 	for i := range w.progs {
-		if p := &w.progs[i]; !IsLoad(*p) && old.holds(p.Off, p.Filesz) {
-			p.Off, p.Vaddr, p.Paddr = p.Off+inFile, p.Vaddr+inMemory, p.Paddr+inMemory
+		if p, was := &w.progs[i], w.progs[i].Vaddr-old.addr+old.start; !IsLoad(*p) && old.holds(was, p.Filesz) {
+			p.Off, p.Vaddr, p.Paddr = was+inFile, p.Vaddr+inMemory, p.Paddr+inMemory
 		}
 	}
 	entries, err := w.Dynamic()
@@ -262,7 +262,7 @@ func (w *rewriter) finish(body *splice.Plan, edits []splice.Edit) (*splice.Plan,
 		}
 	}
 	table := splice.OfBytes(encode(w.progs))
-	table.Zeros(int64(w.head.end-w.Header.Phoff) - table.Size())
+	table.Zeros(w.shift(int64(w.head.end)) - int64(header.Phoff) - table.Size())
 	return splice.Apply(body, body.Size(), append(edits,
 		splice.Put(0, encode(header)), splice.Edit{Offset: int64(header.Phoff), Size: table.Size(), With: table}))
 }

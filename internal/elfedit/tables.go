@@ -119,7 +119,7 @@ type Dyn struct {
 // rewrite may move.
 func (d Dyn) LocatesTable() bool {
 	switch d.Tag {
-	case elf.DT_HASH, elf.DT_GNU_HASH, elf.DT_STRTAB, elf.DT_SYMTAB, elf.DT_VERSYM, elf.DT_VERDEF, elf.DT_VERNEED:
+	case elf.DT_HASH, elf.DT_GNU_HASH, elf.DT_STRTAB, elf.DT_SYMTAB, elf.DT_VERSYM, elf.DT_VERDEF, elf.DT_VERNEED, elf.DT_RELA:
 		return true
 	}
 	return false
