@@ -54,6 +54,12 @@ func (h headers) set(key, value string) headers {
 // requiredProject matches the project name that a requirement starts with (PEP 508).
 var requiredProject = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*`)
 
+// RequiredProject returns the normalized name of the project that a requirement asks for.
+func RequiredProject(requirement string) string {
+	project, _ := NormalizeProject(requiredProject.FindString(requirement))
+	return project
+}
+
 // renamed returns METADATA for a wheel whose name changes.
 func (h headers) renamed(from, to Name) headers {
 	project := h.get("Name")
