@@ -1,3 +1,7 @@
 package main
 
-type symbolCommands struct{}
+import "github.com/cuthin/cuthin/internal/app"
+
+type symbolCommands struct {
+	Symbols app.Symbols `cmd:"" help:"List, compare and audit exports, and write .def files and import libraries."`
+}

@@ -39,7 +39,7 @@ func withELF(r io.ReaderAt, size int64, use func(*elf.File, []elf.Symbol) error)
 
 func readELF(r io.ReaderAt, size int64) (*Table, error) {
 	t := &Table{Format: ELF}
-	err := withELF(r, size, func(f *elf.File, all []elf.Symbol) error {
+	err := withELF(r, size, func(f *elf.File, all []elf.Symbol) (err error) {
 		t.Machine = elfMachine(f.Machine)
 		for _, s := range all {
 			if isExported(s) {
@@ -53,13 +53,18 @@ func readELF(r io.ReaderAt, size int64) (*Table, error) {
 			t.Format = Object
 			return nil
 		}
-		names, err := f.DynString(elf.DT_SONAME)
-		if len(names) > 0 {
-			t.Library = names[0]
-		}
+		t.Library, err = soname(f)
 		return err
 	})
 	return t, err
+}
+
+func soname(f *elf.File) (string, error) {
+	names, err := f.DynString(elf.DT_SONAME)
+	if len(names) == 0 {
+		return "", err
+	}
+	return names[0], err
 }
 
 func isExported(s elf.Symbol) bool {

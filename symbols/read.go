@@ -34,7 +34,7 @@ func Read(r io.ReaderAt, size int64) (*Table, error) {
 	switch {
 	case isELF(head):
 		t, err = readELF(r, size)
-	case coff.IsImage(head) && bytes.Contains(head, []byte{0}): // a script may start "MZ_1.0 {"
+	case isPE(head):
 		t, err = readPE(r, size)
 	case ar.Is(head):
 		t, err = readArchive(r, size)
@@ -51,6 +51,9 @@ func Read(r io.ReaderAt, size int64) (*Table, error) {
 }
 
 func isELF(head []byte) bool { return bytes.HasPrefix(head, []byte(elf.ELFMAG)) }
+
+// isPE looks past the signature, since a version script may start "MZ_1.0 {".
+func isPE(head []byte) bool { return coff.IsImage(head) && bytes.Contains(head, []byte{0}) }
 
 func readHead(r io.ReaderAt, size int64) ([]byte, error) {
 	if size <= 0 {

@@ -15,6 +15,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/cuthin/cuthin/internal/splice"
@@ -91,6 +92,18 @@ func (f *file) readSections(off, count int64) error {
 	f.Sections = make([]Section, count)
 	_, err = binary.Decode(b, le, f.Sections)
 	return err
+}
+
+// Section returns the first section of that name, or nil.
+func (f *file) Section(name string) *Section {
+	if i := f.sectionIndex(name); i >= 0 {
+		return &f.Sections[i]
+	}
+	return nil
+}
+
+func (f *file) sectionIndex(name string) int {
+	return slices.IndexFunc(f.Sections, func(s Section) bool { return s.Named(name) })
 }
 
 // Data returns the bytes that the file holds for a section.

@@ -204,18 +204,6 @@ func (t *symbolTable) symbol(i int) (Global, error) {
 	return g, nil
 }
 
-// Section returns the first section of that name, or nil.
-func (o *Object) Section(name string) *Section {
-	if i := o.sectionIndex(name); i >= 0 {
-		return &o.Sections[i]
-	}
-	return nil
-}
-
-func (o *Object) sectionIndex(name string) int {
-	return slices.IndexFunc(o.Sections, func(s Section) bool { return s.Named(name) })
-}
-
 // Contents returns the data of the first section of that name, or nothing.
 func (o *Object) Contents(name string) ([]byte, error) {
 	s := o.Section(name)

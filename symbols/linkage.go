@@ -1,0 +1,195 @@
+package symbols
+
+import (
+	"bytes"
+	"debug/elf"
+	"errors"
+	"io"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cuthin/cuthin/internal/coff"
+)
+
+// linkage is what [Audit] needs to know of one linked file.
+type linkage struct {
+	path    string
+	windows bool
+	soname  string
+
+	exports   map[string]binding
+	undefined []string // that the loader must find, and that name no version
+	needed    []string
+
+	deviceCode   bool
+	staticCudart bool
+	staysLoaded  bool            // by design: a program, or linked with -z nodelete
+	kernels      map[string]bool // exports that stand for a kernel or launch one
+}
+
+type binding struct {
+	code, weak, unique bool
+	// replaceable is set if the file's own uses of the symbol go to whichever
+	// library defined it first.
+	replaceable bool
+}
+
+var errNotLinked = errors.New("not a shared library, a DLL or a program; only linked files can be audited")
+
+func readLinkage(r io.ReaderAt, size int64) (*linkage, error) {
+	head, err := readHead(r, size)
+	if err != nil {
+		return nil, err
+	}
+	l := &linkage{exports: map[string]binding{}, kernels: map[string]bool{}}
+	switch {
+	case isELF(head):
+		err = withELF(r, size, l.readELF)
+	case isPE(head):
+		err = l.readPE(r, size)
+	default:
+		err = errNotLinked
+	}
+	l.markStubs()
+	if _, isCudart := l.exports["__cudaRegisterFatBinary"]; isCudart {
+		l.staticCudart = false
+	}
+	return l, err
+}
+
+func (l *linkage) readELF(f *elf.File, all []elf.Symbol) (err error) {
+	if f.Type != elf.ET_DYN && f.Type != elf.ET_EXEC {
+		return errNotLinked
+	}
+	if l.needed, err = f.ImportedLibraries(); err != nil {
+		return err
+	}
+	if l.soname, err = soname(f); err != nil {
+		return err
+	}
+	flag := func(tag elf.DynTag, bits uint64) bool {
+		values, _ := f.DynValue(tag) // the section was read just above
+		return len(values) > 0 && (bits == 0 || values[0]&bits != 0)
+	}
+	program := f.Type == elf.ET_EXEC || flag(elf.DT_FLAGS_1, uint64(elf.DF_1_PIE))
+	symbolic := program || flag(elf.DT_SYMBOLIC, 0) || flag(elf.DT_FLAGS, uint64(elf.DF_SYMBOLIC))
+	l.staysLoaded = program || flag(elf.DT_FLAGS_1, uint64(elf.DF_1_NODELETE))
+	l.deviceCode = f.Section(".nvFatBinSegment") != nil
+	for _, s := range all {
+		bind := elf.ST_BIND(s.Info)
+		if isExported(s) {
+			l.exports[s.Name] = binding{
+				code: elfKind(s) == Code, weak: bind == elf.STB_WEAK, unique: bind == bindUnique,
+				replaceable: !symbolic && elf.ST_VISIBILITY(s.Other) == elf.STV_DEFAULT,
+			}
+		} else if s.Section == elf.SHN_UNDEF && bind == elf.STB_GLOBAL && s.Version == "" {
+			l.undefined = append(l.undefined, s.Name)
+		}
+	}
+	if s := f.Section(".rodata"); s != nil && s.Type == elf.SHT_PROGBITS && s.Flags&elf.SHF_COMPRESSED == 0 {
+		return l.scanConstants(s.Open())
+	}
+	return nil
+}
+
+func (l *linkage) readPE(r io.ReaderAt, size int64) error {
+	l.windows = true
+	image, err := coff.ReadImage(r, size)
+	if err != nil {
+		return damagedPE(err)
+	}
+	_, exports, err := image.Exports()
+	if err != nil {
+		return damagedPE(err)
+	}
+	for _, e := range exports {
+		l.exports[e.Name] = binding{code: sectionKind(e.Section) == Code}
+	}
+	if l.needed, err = image.Needed(); err != nil {
+		return damagedPE(err)
+	}
+	l.deviceCode = image.Section(".nvFatBi") != nil
+	if s := image.Section(".rdata"); s != nil {
+		return l.scanConstants(image.Data(*s))
+	}
+	return nil
+}
+
+// cudartMessage is in every copy of the CUDA runtime, whose symbols are all hidden.
+const cudartMessage = "CUDA driver version is insufficient for CUDA runtime version"
+
+// scanConstants searches read-only data for the runtime and for kernels.
+//
+// To the host a kernel is a function of the same name, which is registered with
+// the runtime together with that name as text. So an exported C++ function
+// whose mangled name is also a string is a kernel. This finds the instances of
+// templates, whose stubs are static.
+func (l *linkage) scanConstants(r io.Reader) error {
+	const chunk, overlap = 1 << 20, 1 << 16 // the overlap holds the longest name that is found
+	buf := make([]byte, chunk)
+	for kept := 0; ; kept = copy(buf, buf[chunk-overlap:]) {
+		n, err := io.ReadFull(r, buf[kept:])
+		text := buf[:kept+n]
+		l.staticCudart = l.staticCudart || bytes.Contains(text, []byte(cudartMessage))
+		for l.deviceCode {
+			start := bytes.Index(text, []byte("_Z"))
+			if start < 0 {
+				break
+			}
+			var name []byte
+			name, text, _ = bytes.Cut(text[start:], []byte{0})
+			if l.exports[string(name)].code {
+				l.kernels[string(name)] = true
+			}
+		}
+		if err == io.EOF || err == io.ErrUnexpectedEOF {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+// nvcc calls the stub of the kernel f(int*) __device_stub__Z1fPi, even if the
+// kernel is extern "C", and then mangles that.
+var nvccStub = regexp.MustCompile(`^_Z(\d{1,5})__device_stub_(_Z(\d{1,5}).*)`)
+
+// markStubs adds the stubs to l.kernels, and the extern "C" kernels that they give away.
+func (l *linkage) markStubs() {
+	for name := range l.exports {
+		if strings.Contains(name, "__device_stub_") {
+			l.kernels[name] = true
+		}
+		m := nvccStub.FindStringSubmatch(name)
+		if m == nil {
+			continue
+		}
+		prefix := func(s, length string, less int) string {
+			n, _ := strconv.Atoi(length)
+			return s[:min(max(n-less, 0), len(s))]
+		}
+		mangled, plain := prefix(m[2], m[1], len("__device_stub_")), prefix(m[2][len("_Z")+len(m[3]):], m[3], 0)
+		if !l.exports[mangled].code && l.exports[plain].code {
+			l.kernels[plain] = true
+		}
+	}
+}
+
+func (l *linkage) sharedCudart() bool {
+	return slices.ContainsFunc(l.needed, func(name string) bool {
+		return strings.Contains(name, "libcudart") || strings.HasPrefix(strings.ToLower(name), "cudart")
+	})
+}
+
+// exported returns, in order, the exports that keep selects.
+func (l *linkage) exported(keep func(string, binding) bool) (names []string) {
+	for name, b := range l.exports {
+		if keep(name, b) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
