@@ -55,7 +55,7 @@ func (p *buildProject) edit(name, old, new string) {
 }
 
 func (p *buildProject) environ() []string {
-	return append([]string{"CUDA_HOME=" + p.cuda, "CUDAHOSTCXX=", "NVCC_CCBIN=", "CXX=", "CUDAARCHS=", "TORCH_CUDA_ARCH_LIST="}, p.env...)
+	return append([]string{"CUDA_HOME=" + p.cuda, "CUDAHOSTCXX=", "CXX=", "CUDAARCHS=", "TORCH_CUDA_ARCH_LIST="}, p.env...)
 }
 
 func (p *buildProject) try(args ...string) testkit.Result {

@@ -7,6 +7,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/cuthin/cuthin/internal/steps"
+	"github.com/cuthin/cuthin/templates"
 )
 
 // maxDLLExports is how many ordinals there are.
@@ -39,7 +40,11 @@ func (u *unit) addWindowsLink(deviceObject []string) {
 		if len(exports) > maxDLLExports {
 			return nil, fmt.Errorf("exports matches %d symbols, but a DLL can export %d at most; narrow the patterns, or split the library", len(exports), maxDLLExports)
 		}
-		text, err := defFile(file, exports)
+		lines := make([]templates.DefExport, len(exports))
+		for i, e := range exports {
+			lines[i] = templates.DefExport{Name: e.Name, Data: e.Data}
+		}
+		text, err := templates.Def(file, lines)
 		return [][]byte{text}, err
 	}))
 
@@ -76,12 +81,4 @@ func utf16File(text []byte) (b []byte) {
 		b = binary.LittleEndian.AppendUint16(b, unit)
 	}
 	return b
-}
-
-func defFile(dll string, exports []export) ([]byte, error) {
-	b := fmt.Appendf(nil, "LIBRARY \"%s\"\nEXPORTS\n", dll)
-	for _, e := range exports {
-		b = fmt.Appendf(b, "    \"%s\"%s\n", e.Name, map[bool]string{true: " DATA"}[e.Data])
-	}
-	return b, nil
 }

@@ -87,11 +87,17 @@ func CopyFile(ctx context.Context, from, to string) error {
 func Symlink(dir, file, link string) Step {
 	return Step{
 		Label: "write " + link, Inputs: []string{file}, Outputs: []string{link},
-		Func: func(context.Context) error {
-			os.Remove(Resolve(dir, link))
-			return os.Symlink(filepath.Base(file), Resolve(dir, link))
-		},
+		Func: func(context.Context) error { return LinkFile(file, Resolve(dir, link)) },
 	}
+}
+
+// LinkFile does the work of a [Symlink] step.
+func LinkFile(file, link string) error {
+	if target, _ := os.Readlink(link); target == filepath.Base(file) {
+		return nil
+	}
+	os.Remove(link)
+	return os.Symlink(filepath.Base(file), link)
 }
 
 // A Failure is a tool that failed, or whose result was refused.

@@ -31,6 +31,14 @@ func Build(ctx context.Context,
 	return run(ctx, &app.Build{ProjectFlags: projectFlags(arch, file)})
 }
 
+// Thin builds once, then writes a variant for each GPU into dist.
+func (Release) Thin(ctx context.Context,
+	arch *string, // the GPUs to release for, instead of the manifest's
+	file *string, // another manifest
+) error {
+	return run(ctx, &app.Release{ProjectFlags: projectFlags(arch, file)})
+}
+
 func projectFlags(arch, file *string) app.ProjectFlags {
 	flags := app.ProjectFlags{Verbose: mg.Verbose()}
 	if arch != nil {
