@@ -1,0 +1,133 @@
+// Package tree lists, copies and updates a folder without following any link
+// that it holds.
+package tree
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/cuthin/cuthin/internal/splice"
+)
+
+// An Entry is one thing in a folder.
+type Entry struct {
+	Name string      // relative to the root, with this system's separators
+	Info fs.FileInfo // of the entry itself, never of what a link points at
+}
+
+// A File is a regular file, under the first of its names.
+type File struct {
+	Entry
+	// Links are its other names in the tree, that is, hard links.
+	Links []string
+}
+
+// Names returns all of the file's names in the tree.
+func (f File) Names() []string { return append([]string{f.Name}, f.Links...) }
+
+// A Tree is what a folder held when it was walked. Each list is in the order of
+// a depth-first walk by name.
+type Tree struct {
+	Root     string
+	Files    []File
+	Folders  []Entry // the first is the root, named "."
+	Symlinks []Entry
+	Special  []Entry // pipes, sockets and devices
+	// Temporary holds cuthin's own unfinished files and folders, which are in no other list.
+	Temporary []Entry
+	// Unreadable has an error for each place that could not be listed.
+	Unreadable []error
+
+	byID map[fileID]int // positions in Files, of those with several names
+}
+
+// Walk lists the folder root, which may itself be named through a link. It
+// leaves out the folders in skip. It keeps no file open.
+func Walk(ctx context.Context, root string, skip ...fs.FileInfo) (*Tree, error) {
+	info, err := os.Stat(root)
+	if err != nil {
+		return nil, unreadable(root, err)
+	}
+	t := &Tree{Root: root, byID: map[fileID]int{}}
+	// Joining a name to link/.. would drop the link, and so name another folder.
+	if clean, err := os.Stat(filepath.Clean(root)); err != nil || !os.SameFile(info, clean) {
+		if t.Root, err = filepath.EvalSymlinks(root); err != nil {
+			return nil, unreadable(root, err)
+		}
+	}
+	if err := t.walk(ctx, Entry{".", info}, skip); err != nil {
+		return nil, err
+	}
+	return t, ctx.Err()
+}
+
+func (t *Tree) walk(ctx context.Context, folder Entry, skip []fs.FileInfo) error {
+	children, err := os.ReadDir(t.Path(folder.Name))
+	if err != nil {
+		return unreadable(t.Path(folder.Name), err)
+	}
+	t.Folders = append(t.Folders, folder)
+	for _, child := range children {
+		if ctx.Err() != nil {
+			break
+		}
+		e := Entry{Name: filepath.Join(folder.Name, child.Name())}
+		switch e.Info, err = child.Info(); {
+		case errors.Is(err, fs.ErrNotExist):
+			continue
+		case err != nil:
+			err = unreadable(t.Path(e.Name), err)
+		case splice.IsTemporary(e.Name):
+			t.Temporary = append(t.Temporary, e)
+		case e.Info.Mode().IsRegular():
+			t.addFile(e)
+		case e.Info.Mode()&fs.ModeSymlink != 0:
+			t.Symlinks = append(t.Symlinks, e)
+		case !e.Info.IsDir():
+			t.Special = append(t.Special, e)
+		case !slices.ContainsFunc(skip, func(s fs.FileInfo) bool { return os.SameFile(s, e.Info) }):
+			err = t.walk(ctx, e, skip)
+		}
+		if err != nil {
+			t.Unreadable = append(t.Unreadable, err)
+		}
+	}
+	return nil
+}
+
+func (t *Tree) addFile(e Entry) {
+	if id, shared := identify(t.Path(e.Name), e.Info); shared {
+		if i, seen := t.byID[id]; seen {
+			t.Files[i].Links = append(t.Files[i].Links, e.Name)
+			return
+		}
+		t.byID[id] = len(t.Files)
+	}
+	t.Files = append(t.Files, File{Entry: e})
+}
+
+// Path returns where the entry of that name lies.
+func (t *Tree) Path(name string) string { return filepath.Join(t.Root, name) }
+
+// Size returns the bytes in the tree's files, counting each once.
+func (t *Tree) Size() (size int64) {
+	for _, f := range t.Files {
+		size += f.Info.Size()
+	}
+	return size
+}
+
+// A fileID tells one file from all others, whatever its names.
+type fileID struct{ device, index uint64 }
+
+func unreadable(path string, err error) error {
+	if e, ok := errors.AsType[*fs.PathError](err); ok {
+		err = e.Err
+	}
+	return fmt.Errorf("cannot read %s: %w; check the path and its permissions", path, err)
+}
