@@ -158,11 +158,11 @@ func (p *buildProject) equal(what string, got, want any) {
 }
 
 // prebuild makes the object and the archive that testdata/features links.
-func (p *buildProject) prebuild(gencode string) {
+func (p *buildProject) prebuild(gencode ...string) {
 	p.Helper()
 	p.write("prebuilt/members/.keep", "")
 	for source, object := range map[string]string{"add": "add.o", "triple": "members/triple.o", "unreferenced": "members/unreferenced.o"} {
-		p.nvcc(gencode, "-Xcompiler", "-fPIC", "-dc", "third_party/"+source+".cu", "-o", "prebuilt/"+object)
+		p.nvcc(append(gencode, "-Xcompiler", "-fPIC", "-dc", "third_party/"+source+".cu", "-o", "prebuilt/"+object)...)
 	}
 	p.run(testkit.Tool(p, "ar"), "rcs", "prebuilt/libvendor.a", "prebuilt/members/triple.o", "prebuilt/members/unreferenced.o")
 }
