@@ -179,7 +179,7 @@ func (c *comparison) compare(e Export, others []int) {
 	best := c.b.Exports[others[0]]
 	for _, i := range others {
 		c.matched[i] = true
-		if o := c.b.Exports[i]; o.LinkName == e.LinkName {
+		if o := c.b.Exports[i]; o.LinkName == e.LinkName && best != e {
 			best = o
 		}
 	}
