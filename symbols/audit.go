@@ -178,7 +178,7 @@ func (a *auditor) leakedKernels(l *linkage) {
 }
 
 func (a *auditor) leakedRegistration(l *linkage) {
-	effect, remedy := "The symbols that register device code are exported. If another library is built from the same source, one registers the other's device code instead of its own.", hideRemedy
+	effect, remedy := "The symbols that register device code are exported. If another library is built from the same source, one calls the other's registration instead of its own, and its kernels are wrong or missing.", hideRemedy
 	if l.windows {
 		effect, remedy = windowsLeak, defRemedy
 	}
