@@ -34,7 +34,7 @@ type cli struct {
 	Shell   shellCommands  `embed:""`
 }
 
-func main() { os.Exit(run(os.Args[1:])) }
+func main() { os.Exit(run(pruneArgs(os.Args[0], os.Args[1:]))) }
 
 func run(args []string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/cuthin/cuthin/fatbin"
-	"github.com/cuthin/cuthin/internal/scan"
+	"github.com/cuthin/cuthin/internal/installed"
 	"github.com/cuthin/cuthin/thin"
 )
 
@@ -21,6 +21,9 @@ type Thin struct {
 	InPlace bool     `help:"Replace the input."`
 	Each    bool     `help:"Write OUT/sm_XX/NAME for each GPU, instead of one output for all."`
 	DryRun  bool     `help:"Print the sizes and write nothing."`
+	Implib  string   `placeholder:"LIB" help:"Check that this is the DLL's import library, and put a matching one beside each output."`
+
+	OuterRecords bool `help:"With --in-place, also update the RECORD and conda-meta files that list PATH's files but lie above it."`
 
 	ThinFlags `embed:""`
 }
@@ -38,6 +41,29 @@ func (Thin) Help() string {
 type thinReport struct {
 	DryRun bool      `json:"dry_run"`
 	Files  []thinned `json:"files"`
+	// Failed lists what could not be done in a folder, or to a package's record.
+	Failed []thinFailure `json:"failed"`
+	// Records lists the package records that were updated.
+	Records []string `json:"records"`
+	Implibs []string `json:"implibs,omitempty"`
+	// Folders has a total for each folder that was written.
+	Folders []thinned `json:"folders,omitempty"`
+}
+
+type thinFailure struct {
+	Path  string `json:"path"`
+	Error string `json:"error"`
+}
+
+func (t Thin) newReport() *thinReport {
+	return &thinReport{DryRun: t.DryRun, Files: []thinned{}, Failed: []thinFailure{}, Records: []string{}}
+}
+
+// fail records err, unless it is nil.
+func (r *thinReport) fail(path string, err error) {
+	if err != nil {
+		r.Failed = append(r.Failed, thinFailure{path, err.Error()})
+	}
 }
 
 // Run thins a file or a folder.
@@ -47,6 +73,8 @@ func (t Thin) Run(ctx context.Context, c *Console) error {
 		return usagef("--in-place cannot go with -o or --each; choose one")
 	case !t.InPlace && t.Output == "" && !t.DryRun:
 		return usagef("say where to write: -o OUT, or --in-place")
+	case t.OuterRecords && !t.InPlace:
+		return usagef("--outer-records goes only with --in-place, since a copy is in no package's record")
 	}
 	list, err := c.archList(ctx, t.Arch, nil)
 	if err != nil {
@@ -56,49 +84,73 @@ func (t Thin) Run(ctx context.Context, c *Console) error {
 	if err != nil {
 		return err
 	}
-	return t.file(ctx, c, list, opts)
-}
-
-func (t Thin) file(ctx context.Context, c *Console, list fatbin.List, opts thin.Options) error {
-	s, err := openSource(t.Path)
+	do := t.file
+	if info, err := os.Stat(t.Path); err == nil && info.IsDir() {
+		do = t.folder
+	}
+	report, err := do(ctx, c, list, opts)
 	if err != nil {
 		return err
+	}
+	for _, f := range report.Failed {
+		c.Notice("cuthin: %s", f.Error)
+	}
+	if err := c.Result(report, report.print); err != nil || len(report.Failed) == 0 {
+		return err
+	}
+	return ErrFound
+}
+
+func (t Thin) file(ctx context.Context, c *Console, list fatbin.List, opts thin.Options) (*thinReport, error) {
+	s, err := openSource(t.Path)
+	if err != nil {
+		return nil, err
 	}
 	defer s.close()
 	if err := s.recognise(); err != nil {
-		return err
+		return nil, err
 	}
 	outputs, err := t.outputs(list)
 	if err != nil {
-		return err
+		return nil, err
+	}
+	implibs, err := t.implibs(outputs)
+	if err != nil {
+		return nil, err
 	}
 	variants, err := s.plan(ctx, opts, t.MaxSize, outputs)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	s.notify(c, variants)
+	report := t.newReport()
+	report.Files = results(variants)
 	switch {
 	case t.DryRun:
 	case t.InPlace:
-		err = s.replace(ctx, variants[0])
+		if err = s.replace(ctx, variants[0]); err == nil && s.HasDeviceCode() {
+			path := variants[0].Output
+			t.mendOuterRecords(c, report, path, installed.Stat(path))
+		}
 	default:
 		err = s.write(ctx, variants)
 	}
-	if err != nil {
-		return err
+	for _, lib := range implibs {
+		if report.Implibs = append(report.Implibs, lib.path); err == nil && !t.DryRun {
+			err = lib.write()
+		}
 	}
-	report := thinReport{t.DryRun, results(variants)}
-	return c.Result(report, report.print)
+	return report, err
 }
 
 // recognise refuses a file that is no binary at all, which is more likely a slip than a wish to copy it.
 func (s *source) recognise() error {
-	head := make([]byte, scan.HeadSize)
-	n, _ := s.file.ReadAt(head, 0)
+	var head [4]byte
+	s.file.ReadAt(head[:], 0)
 	switch {
-	case thin.Sniff(head[:n]) || s.HasDeviceCode():
+	case s.sniff() || s.HasDeviceCode():
 		return nil
-	case string(head[:4]) == "PK\x03\x04":
+	case string(head[:]) == "PK\x03\x04":
 		return fmt.Errorf("%s is a ZIP file; use cuthin wheel for a wheel, or unpack it and thin the folder", s.path)
 	}
 	return fmt.Errorf("%s is not an ELF or PE binary, an object, an archive or a fatbin; name one of those, or a folder", s.path)
@@ -131,7 +183,21 @@ func eachGPU(list fatbin.List, dir, name string) (outputs []output) {
 
 func (r thinReport) print(w io.Writer) {
 	for _, f := range r.Files {
-		fmt.Fprintf(w, "%s\t%v -> %v\t%s\n", f.Output, f.InputSize, f.Size, f.outcome())
+		if f.Changed || r.Folders == nil {
+			fmt.Fprintf(w, "%s\t%v -> %v\t%s\n", printableName(f.Output), f.InputSize, f.Size, f.outcome())
+		}
+	}
+	for _, path := range r.Implibs {
+		fmt.Fprintf(w, "%s\timport library\n", path)
+	}
+	for _, f := range r.Folders {
+		fmt.Fprintf(w, "%s (in all)\t%v -> %v\t%s\n", f.Output, f.InputSize, f.Size, f.outcome())
+	}
+	if n := len(r.Records); n > 0 {
+		fmt.Fprintf(w, "updated %s\n", countOf(n, "package record"))
+	}
+	if n := len(r.Failed); n > 0 {
+		fmt.Fprintf(w, "%s failed; see above\n", countOf(n, "file"))
 	}
 	if r.DryRun {
 		fmt.Fprintln(w, "dry run: nothing was written")

@@ -50,6 +50,12 @@ func openSource(path string) (*source, error) {
 	if err != nil {
 		return nil, err
 	}
+	return newSource(file, info)
+}
+
+// newSource scans an open file, which it then owns.
+func newSource(file *os.File, info fs.FileInfo) (*source, error) {
+	path := file.Name()
 	input, err := thin.Open(file, info.Size())
 	if err != nil {
 		file.Close()
@@ -60,10 +66,34 @@ func openSource(path string) (*source, error) {
 
 func (s *source) close() { s.file.Close() }
 
+// sniff reports whether the file is of a kind that can be thinned.
+func (s *source) sniff() bool {
+	head := make([]byte, scan.HeadSize)
+	n, _ := s.file.ReadAt(head, 0)
+	return thin.Sniff(head[:n])
+}
+
+// emptied reports whether a file without device code still has the containers for it.
+func (s *source) emptied() bool {
+	if !s.sniff() {
+		return false
+	}
+	found, err := scan.Open(s.file, s.info.Size())
+	if err == nil {
+		for leaf := range found.Leaves() {
+			if len(leaf.Regions) > 0 {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // A variant is an output that is planned.
 type variant struct {
 	thinned
-	plan *thin.Plan
+	plan    *thin.Plan
+	targets fatbin.List
 }
 
 // thinFile writes each output from one scan of src. If any cannot be planned, none is written.
@@ -103,10 +133,9 @@ func (s *source) plan(ctx context.Context, opts thin.Options, budget Size, outpu
 			return nil, fmt.Errorf("%s: %w", s.path, err)
 		}
 		if size := Size(plan.Size()); budget > 0 && size > budget {
-			return nil, fmt.Errorf("%s would be %v, which is %v over the limit of %v; nothing was written. Largest: %s. Try fewer GPUs, --deep or --compress zstd",
-				o.Path, size, size-budget, budget, largestParts(plan))
+			return nil, overBudget(o.Path, size, budget, largestParts(plan))
 		}
-		variants[i] = variant{thinned{s.path, o.Path, o.Targets.GPUs(), Size(s.info.Size()), Size(plan.Size()), plan.Changed()}, plan}
+		variants[i] = variant{thinned{s.path, o.Path, o.Targets.GPUs(), Size(s.info.Size()), Size(plan.Size()), plan.Changed()}, plan, o.Targets}
 	}
 	return variants, nil
 }
@@ -121,12 +150,21 @@ func largestParts(plan *thin.Plan) string {
 			sizes[host] -= Size(image.Size)
 		}
 	}
+	return largestOf(sizes)
+}
+
+func largestOf(sizes map[string]Size) string {
 	parts := slices.SortedFunc(maps.Keys(sizes), func(a, b string) int { return cmp.Or(cmp.Compare(sizes[b], sizes[a]), cmp.Compare(a, b)) })
 	parts = parts[:min(len(parts), 5)]
 	for i, name := range parts {
 		parts[i] = fmt.Sprintf("%s %v", name, sizes[name])
 	}
 	return strings.Join(parts, ", ")
+}
+
+func overBudget(path string, size, budget Size, largest string) error {
+	return fmt.Errorf("%s would be %v, which is %v over the limit of %v; nothing was written. Largest: %s. Try fewer GPUs, --deep or --compress zstd",
+		path, size, size-budget, budget, largest)
 }
 
 var nvidiaLibrary = regexp.MustCompile(`(?i)^(lib)?(cublas|cudnn|cufft|curand|cusolver|cusparse|cutensor|cudss|cudadevrt|npp[a-z]*|nvjpeg|nvinfer|nvblas)`)
@@ -165,13 +203,13 @@ func (s *source) write(ctx context.Context, variants []variant) error {
 }
 
 // replace puts a variant in the place of the source's own name, and closes the
-// source. Other hard links to it keep the old contents.
-func (s *source) replace(ctx context.Context, v variant) error {
+// source. Other hard links to it keep the old contents, unless they are among aliases.
+func (s *source) replace(ctx context.Context, v variant, aliases ...string) error {
 	if !v.Changed {
 		return nil
 	}
 	dst := s.destination(v)
-	dst.Owner, dst.Sync = s.info, true
+	dst.Owner, dst.Sync, dst.Aliases = s.info, true, aliases
 	check := dst.Check
 	dst.Check = func(written *os.File, size int64) error {
 		defer s.close() // Windows will not replace an open file

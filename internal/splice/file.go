@@ -1,6 +1,7 @@
 package splice
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -24,6 +25,10 @@ type File struct {
 	// Sync flushes the contents before the rename. Set it when Path holds the
 	// only copy of something.
 	Sync bool
+	// Aliases are existing files that become hard links to this one. Either all
+	// of them and Path are replaced or none is, unless the process is killed;
+	// see [AliasPath].
+	Aliases []string
 	// Check, if set, judges the finished file before it gets its name.
 	Check func(written *os.File, size int64) error
 }
@@ -46,11 +51,18 @@ func tempPath(path string) string {
 	return dir + "." + name + tempSuffix
 }
 
+// AliasPath returns the name under which the new file waits to replace the
+// alias path, whose contents old describes. If what has that name is already a
+// link to a finished file, renaming it completes the work of a killed process.
+func AliasPath(path string, old fs.FileInfo) string {
+	return tempPath(fmt.Sprintf("%s.%x-%x", path, old.Size(), old.ModTime().UnixNano()))
+}
+
 // Write creates the file, and its folder, with what write puts in it.
 func (f File) Write(ctx context.Context, write func(*os.File) error) error {
 	// A rename would put a plain file in the place of a device such as /dev/null.
 	if info, err := os.Lstat(f.Path); err == nil && info.Mode().Type()&^fs.ModeSymlink != 0 {
-		return fmt.Errorf("cannot write %s: it exists and is not a regular file; choose another name", f.Path)
+		return &WriteError{f.Path, errors.New("it exists and is not a regular file")}
 	}
 	if err := os.MkdirAll(filepath.Dir(f.Path), 0o777); err != nil {
 		return f.explain(err)
@@ -62,11 +74,44 @@ func (f File) Write(ctx context.Context, write func(*os.File) error) error {
 	if err = f.fill(tmp, write); err == nil {
 		err = ctx.Err()
 	}
+	var waiting []string
+	defer func() {
+		for _, link := range waiting {
+			os.Remove(link)
+		}
+	}()
+	if err == nil {
+		waiting, err = f.linkAliases(tmp.Name())
+	}
 	if err != nil {
 		discard(tmp)
 		return f.explain(err)
 	}
-	return f.explain(publish(tmp, f.Path))
+	if err := publish(tmp, f.Path); err != nil {
+		return f.explain(err)
+	}
+	// From here on, a link that is left over is for the next run to rename.
+	links := waiting
+	waiting = nil
+	for i, link := range links {
+		err = errors.Join(err, Explain(f.Aliases[i], os.Rename(link, f.Aliases[i])))
+	}
+	return err
+}
+
+// linkAliases gives the finished file a temporary name beside each alias.
+func (f File) linkAliases(finished string) (links []string, _ error) {
+	for _, alias := range f.Aliases {
+		old, err := os.Lstat(alias)
+		if err == nil {
+			err = os.Link(finished, AliasPath(alias, old))
+		}
+		if err != nil {
+			return links, Explain(alias, err)
+		}
+		links = append(links, AliasPath(alias, old))
+	}
+	return links, nil
 }
 
 func (f File) fill(tmp *os.File, write func(*os.File) error) error {
@@ -82,14 +127,7 @@ func (f File) fill(tmp *os.File, write func(*os.File) error) error {
 			return err
 		}
 	}
-	mode := f.Mode
-	if mode == 0 {
-		mode = 0o644
-	}
-	if f.Owner != nil && !chown(tmp, f.Owner) {
-		mode &^= fs.ModeSetuid | fs.ModeSetgid
-	}
-	if err := tmp.Chmod(mode); err != nil || !f.Sync {
+	if err := SetOwnerAndMode(tmp, f.Owner, cmp.Or(f.Mode, 0o644)); err != nil || !f.Sync {
 		return err
 	}
 	return tmp.Sync()
@@ -97,24 +135,45 @@ func (f File) fill(tmp *os.File, write func(*os.File) error) error {
 
 // explain words a failure of the destination, and passes others on.
 func (f File) explain(err error) error {
-	var cause error
-	if e, ok := errors.AsType[*fs.PathError](err); ok && (e.Op == "mkdir" || e.Path == tempPath(f.Path)) {
-		cause = e.Err
-	} else if e, ok := errors.AsType[*os.LinkError](err); ok {
-		cause = e.Err
-	} else {
-		return err
+	e, ok := errors.AsType[*fs.PathError](err)
+	if ok && (e.Op == "mkdir" || e.Path == tempPath(f.Path)) || errors.As(err, new(*os.LinkError)) {
+		return Explain(f.Path, err)
 	}
+	return err
+}
+
+// Explain turns an error of the system, if any, into a [WriteError] for path.
+func Explain(path string, err error) error {
+	if e, ok := errors.AsType[*fs.PathError](err); ok {
+		err = e.Err
+	} else if e, ok := errors.AsType[*os.LinkError](err); ok {
+		err = e.Err
+	}
+	if err == nil {
+		return nil
+	}
+	return &WriteError{path, err}
+}
+
+// A WriteError is a failure of a destination, not of what was to go there.
+type WriteError struct {
+	Path string
+	Err  error
+}
+
+func (e *WriteError) Unwrap() error { return e.Err }
+
+func (e *WriteError) Error() string {
 	remedy := "choose another place"
 	switch {
-	case errors.Is(cause, errBusy):
+	case errors.Is(e.Err, errBusy):
 		remedy = "wait for it to finish"
-	case errors.Is(cause, fs.ErrPermission):
+	case errors.Is(e.Err, fs.ErrPermission):
 		remedy = "make its folder writable or choose another place"
-	case isFull(cause):
+	case isFull(e.Err):
 		remedy = "free some space or choose another place"
 	}
-	return fmt.Errorf("cannot write %s: %w; %s", f.Path, cause, remedy)
+	return fmt.Sprintf("cannot write %s: %v; %s", e.Path, e.Err, remedy)
 }
 
 var errBusy = errors.New("another cuthin is writing it")
@@ -160,4 +219,13 @@ func closeAndRename(tmp *os.File, path string) error {
 		os.Remove(tmp.Name())
 	}
 	return err
+}
+
+// SetOwnerAndMode gives f a mode and, where that is allowed, the owner and
+// group of owner, if any. Where it is not, the mode loses its set-ID bits.
+func SetOwnerAndMode(f *os.File, owner fs.FileInfo, mode fs.FileMode) error {
+	if owner != nil && !chown(f, owner) {
+		mode &^= fs.ModeSetuid | fs.ModeSetgid
+	}
+	return f.Chmod(mode)
 }

@@ -40,7 +40,7 @@ type Tree struct {
 	Special  []Entry // pipes, sockets and devices
 	// Temporary holds cuthin's own unfinished files and folders, which are in no other list.
 	Temporary []Entry
-	// Unreadable has an error for each place that could not be listed.
+	// Unreadable has a [ReadError] for each place that could not be listed.
 	Unreadable []error
 
 	byID map[fileID]int // positions in Files, of those with several names
@@ -114,6 +114,28 @@ func (t *Tree) addFile(e Entry) {
 // Path returns where the entry of that name lies.
 func (t *Tree) Path(name string) string { return filepath.Join(t.Root, name) }
 
+// Paths returns where a file lies, under each of its names.
+func (t *Tree) Paths(f File) []string {
+	paths := f.Names()
+	for i, name := range paths {
+		paths[i] = t.Path(name)
+	}
+	return paths
+}
+
+// Open opens a file for reading, if it is still the one that the walk found.
+func (t *Tree) Open(f File) (*os.File, error) {
+	path := t.Path(f.Name)
+	if now, err := os.Lstat(path); err == nil && (!os.SameFile(now, f.Info) || now.Size() != f.Info.Size()) {
+		return nil, fmt.Errorf("%s changed while cuthin ran; run it again", path)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, unreadable(path, err)
+	}
+	return file, nil
+}
+
 // Size returns the bytes in the tree's files, counting each once.
 func (t *Tree) Size() (size int64) {
 	for _, f := range t.Files {
@@ -129,5 +151,17 @@ func unreadable(path string, err error) error {
 	if e, ok := errors.AsType[*fs.PathError](err); ok {
 		err = e.Err
 	}
-	return fmt.Errorf("cannot read %s: %w; check the path and its permissions", path, err)
+	return &ReadError{path, err}
+}
+
+// A ReadError says that a place in a tree could not be read.
+type ReadError struct {
+	Path string
+	Err  error
+}
+
+func (e *ReadError) Unwrap() error { return e.Err }
+
+func (e *ReadError) Error() string {
+	return fmt.Sprintf("cannot read %s: %v; check the path and its permissions", e.Path, e.Err)
 }

@@ -1,0 +1,65 @@
+package app
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/cuthin/cuthin/internal/splice"
+)
+
+// An implibOutput is an import library to be put beside a thinned DLL.
+type implibOutput struct {
+	path string
+	data []byte
+}
+
+// implibs checks --implib against the DLL, and returns one for each output. It
+// keeps its name, unless the DLL gets a new one.
+func (t Thin) implibs(outputs []output) (libs []implibOutput, _ error) {
+	if t.Implib == "" {
+		return nil, nil
+	}
+	for _, o := range outputs {
+		dll, name := filepath.Base(o.Path), filepath.Base(t.Implib)
+		if t.InPlace {
+			dll = filepath.Base(t.Path)
+		}
+		data, err := matchingImplib(t.Path, t.Implib, dll)
+		if err != nil {
+			return nil, err
+		}
+		if dll != filepath.Base(t.Path) {
+			name = strings.TrimSuffix(dll, filepath.Ext(dll)) + filepath.Ext(name)
+		}
+		lib := implibOutput{filepath.Join(filepath.Dir(o.Path), name), data}
+		if lib.path == filepath.Clean(o.Path) || samePlace(lib.path, t.Path) || samePlace(lib.path, t.Implib) && !lib.present() && !t.InPlace {
+			return nil, usagef("the import library for %s would overwrite %s; choose another output", o.Path, lib.path)
+		}
+		libs = append(libs, lib)
+	}
+	return libs, nil
+}
+
+// samePlace reports whether two paths lead to one existing file or folder.
+func samePlace(a, b string) bool {
+	x, err1 := os.Stat(a)
+	y, err2 := os.Stat(b)
+	return err1 == nil && err2 == nil && os.SameFile(x, y)
+}
+
+func (lib implibOutput) present() bool {
+	if info, err := os.Stat(lib.path); err != nil || info.Size() != int64(len(lib.data)) {
+		return false
+	}
+	old, err := os.ReadFile(lib.path)
+	return err == nil && bytes.Equal(old, lib.data)
+}
+
+func (lib implibOutput) write() error {
+	if lib.present() {
+		return nil
+	}
+	return splice.WriteFile(lib.path, lib.data, 0)
+}

@@ -1,0 +1,141 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/cuthin/cuthin/internal/splice"
+	"github.com/cuthin/cuthin/internal/tree"
+)
+
+// replaceAll thins the tree where it lies, one whole file at a time.
+func (j *treeJob) replaceAll(ctx context.Context) (*thinReport, error) {
+	outcomes, err := j.pass(ctx, "thinning", func(ctx context.Context, f tree.File, s *source, variants []variant) (fault, fatal error) {
+		if variants == nil {
+			return nil, nil
+		}
+		return s.replace(ctx, variants[0], j.tree.Paths(f)[1:]...), nil
+	})
+	// Even after Ctrl-C, the records must catch up with the files that were replaced.
+	report := j.report(outcomes)
+	files := j.rewritten(outcomes, j.tree.Path)
+	j.mendRecords(report, files, j.tree.Path, j.Path, func(f tree.File, data []byte) error {
+		return replaceRecord(j.tree.Paths(f), f.Info, data)
+	})
+	j.mendOuterRecords(j.c, report, j.tree.Root, files)
+	return report, err
+}
+
+// copyAll writes a thinned copy of the tree for each folder.
+func (j *treeJob) copyAll(ctx context.Context) (*thinReport, error) {
+	if len(j.tree.Unreadable) > 0 {
+		return nil, j.tree.Unreadable[0]
+	}
+	for _, folder := range j.folders {
+		dst, err := j.tree.NewCopy(folder.Path)
+		if err != nil {
+			return nil, err
+		}
+		defer dst.Close()
+		j.copies = append(j.copies, dst)
+	}
+	outcomes, err := j.pass(ctx, "thinning", j.copyFile)
+	if err != nil {
+		return nil, err
+	}
+	// A file that failed its check was copied whole, so the plan's total may not hold.
+	if err := j.checkBudget(outcomes); err != nil {
+		return nil, err
+	}
+	report := j.report(outcomes)
+	j.noticeUncopied()
+	for i, dst := range j.copies {
+		var fatal error
+		j.mendRecords(report, j.rewritten(outcomes, dst.Path), dst.Path, j.folders[i].Path, func(f tree.File, data []byte) error {
+			fatal = errors.Join(fatal, dst.Put(f, func(w *os.File) error {
+				_, err := w.Write(data)
+				return err
+			}))
+			return nil
+		})
+		if fatal != nil {
+			return nil, fatal
+		}
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	for _, dst := range j.copies {
+		if err := dst.Publish(); err != nil {
+			return nil, err
+		}
+	}
+	return report, nil
+}
+
+// copyFile is a [treeWriter]. A file that cannot be thinned goes whole into every copy.
+func (j *treeJob) copyFile(ctx context.Context, f tree.File, s *source, variants []variant) (fault, fatal error) {
+	for i, dst := range j.copies {
+		if variants == nil || !variants[i].Changed {
+			if err := dst.Copy(ctx, f); err != nil {
+				return nil, err
+			}
+			continue
+		}
+		plan := variants[i].plan
+		fatal = dst.Put(f, func(w *os.File) error {
+			size, err := plan.WriteTo(w)
+			if err == nil {
+				fault = plan.Verify(w, size)
+			}
+			return err
+		})
+		if fatal != nil {
+			return nil, fatal
+		}
+		if fault != nil {
+			_, fatal = j.copyFile(ctx, f, s, nil)
+			return fmt.Errorf("%s: %w", s.path, fault), fatal
+		}
+	}
+	return nil, nil
+}
+
+// noticeUncopied tells of what in a copy does not stand for what it did in the tree.
+func (j *treeJob) noticeUncopied() {
+	for _, e := range j.tree.Special {
+		j.c.Notice("%s: not copied, since it is a pipe, socket or device", printableName(j.tree.Path(e.Name)))
+	}
+	root := realPath(j.tree.Root) + string(filepath.Separator)
+	back := slices.DeleteFunc(slices.Clone(j.tree.Symlinks), func(e tree.Entry) bool {
+		return !strings.HasPrefix(realPath(j.copies[0].Path(e.Name)), root) ||
+			strings.HasPrefix(realPath(j.copies[0].Path(e.Name)), realPath(j.copies[0].Path(".")))
+	})
+	if len(back) > 0 {
+		j.c.Notice("note: the copy has %s back into %s, such as %s; make them relative to reach the thinned files",
+			countOf(len(back), "symbolic link"), j.Path, printableName(back[0].Name))
+	}
+}
+
+// realPath returns path as an absolute one without links, as far as it can.
+func realPath(path string) string {
+	if !filepath.IsAbs(path) {
+		// Not filepath.Abs, which would take a leading .. from the name by which the working folder was reached.
+		dir, _ := os.Getwd()
+		path = dir + string(filepath.Separator) + path
+	}
+	if real, err := filepath.EvalSymlinks(path); err == nil {
+		return real
+	}
+	return filepath.Clean(path)
+}
+
+func replaceRecord(paths []string, old os.FileInfo, data []byte) error {
+	dst := splice.File{Path: paths[0], Aliases: paths[1:], Mode: old.Mode(), Owner: old, Sync: true}
+	return dst.WritePlan(context.Background(), splice.OfBytes(data))
+}
