@@ -1,0 +1,156 @@
+package e2e
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/cuthin/cuthin/internal/testkit"
+)
+
+// wheelExample copies testdata/wheel, with the example whose sources it builds.
+func wheelExample(t testing.TB, cuda string) *buildProject {
+	t.Helper()
+	p := copyBuildProject(t, "wheel", "wheel", cuda)
+	if err := os.CopyFS(p.path("../example"), os.DirFS(testkit.Path(t, "testdata", "example"))); err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+// wheelRelease runs cuthin release --wheels. The result's paths are absolute.
+func wheelRelease(p *buildProject, args ...string) wheelResult {
+	p.Helper()
+	r := p.try(append([]string{"release", "--wheels", "--json", "-f", p.path("cuthin.toml")}, args...)...)
+	var report struct{ Wheels wheelResult }
+	if err := json.Unmarshal([]byte(r.Stdout), &report); r.Code != 0 || err != nil {
+		p.Fatalf("cuthin release --wheels: exit %d, %v\n%s", r.Code, err, r.Stderr)
+	}
+	report.Wheels.notices = r.Stderr
+	return report.Wheels
+}
+
+var wheelAuditedTag = regexp.MustCompile(`following\s+platform\s+tag:\s+"(\w+)"`)
+
+// wheelAudit returns the platform tag that auditwheel finds true of a wheel, which must be the one in its name.
+func wheelAudit(t testing.TB, path string) string {
+	t.Helper()
+	out := testkit.Run(t, "", testkit.PyTool(t, "auditwheel"), "show", path)
+	m := wheelAuditedTag.FindStringSubmatch(out)
+	if m == nil || !strings.HasSuffix(path, "-"+m[1]+".whl") {
+		t.Fatalf("auditwheel disagrees with the name %s:\n%s", filepath.Base(path), out)
+	}
+	return m[1]
+}
+
+func TestWheelsOfTheExample(t *testing.T) {
+	t.Parallel()
+	p := wheelExample(t, testkit.CUDA(t, "12.9"))
+	result := wheelRelease(p, "--arch", "80,90")
+	w := result.Wheels[0]
+	tag := wheelAudit(t, w.Output)
+	p.equal("the wheel", w.Output, p.path("dist/wheels/blur-1.0+sm80-py3-none-"+tag+".whl"))
+	if !strings.HasPrefix(tag, "manylinux_2_") {
+		t.Errorf("the tag is %s", tag)
+	}
+
+	tree := wheelUnpack(t, w.Output)
+	p.equal("the library is dist's", string(testkit.ReadFile(t, filepath.Join(tree, "blur", "libblur.so"))) == p.read("dist/sm_80/libblur.so"), true)
+	fat := wheelUnpack(t, p.path("dist/wheels/fat/blur-1.0-py3-none-"+tag+".whl"))
+	p.equal("the fat wheel's cubins", wheelCubins(t, filepath.Join(fat, "blur", "libblur.so")), "sm_80 sm_90")
+	testkit.Run(t, tree, testkit.PyTool(t, "ruff"), "check", "--no-cache", "blur")
+	testkit.Run(t, tree, testkit.PyTool(t, "mypy"), "--strict", "--cache-dir", os.DevNull, "blur")
+
+	e := newWheelEnv(t, "pip")
+	e.pip("install", "--index-url", wheelServe(t, p.path("dist/index/sm_80")), "blur")
+	const call = "import blur\ntry: blur.blur([[1.0]], radius=99)\nexcept Exception as e: print(e)"
+	wheelWant(t, "the library's own error", e.run(call, "CUTHIN_ARCH=sm_86"), "invalid argument")
+	wheelWant(t, "the error on another GPU", e.run(call, "CUTHIN_ARCH=sm_90"), "no variant here serves sm_90", "serves sm_80, sm_86")
+
+	// The user's files' times are no part of the result.
+	p.write("blur/__init__.py", p.read("blur/__init__.py"))
+	p.equal("a second release", wheelRelease(p, "--arch", "80,90").Wheels[0].SHA256, w.SHA256)
+
+	for key, want := range map[string]string{
+		"max_size = '1KiB'": "KiB  blur/libblur.so",
+		"max_size = 'big'":  `cuthin.toml:11: "big" is not a size`,
+	} {
+		p.edit("cuthin.toml", "[wheel]\n", "[wheel]\n"+key+"\n")
+		r := p.try("release", "--wheels", "--arch", "80,90")
+		p.equal(key+": exit code", r.Code, 1)
+		wheelWant(t, "the error", r.Stderr, want)
+		p.edit("cuthin.toml", key+"\n", "")
+	}
+	for file, want := range map[string]string{
+		"blur/blur_loader.py":                       "two files would be blur/blur_loader.py",
+		"blur/fast.cpython-312-x86_64-linux-gnu.so": "is an extension module",
+	} {
+		p.write(file, "")
+		wheelWant(t, "the error", p.try("release", "--wheels", "--arch", "80,90").Stderr, want)
+		os.Remove(p.path(file))
+	}
+}
+
+func TestAWheelFindsTheSharedRuntime(t *testing.T) {
+	t.Parallel()
+	p := newBuildProject(t, buildTiny("", "cudart = 'shared'\n[wheel]\nname = 'tiny-cuda'\nversion = '2'\nstyle = 'name'\npackage = 'tiny'\n"))
+	w := wheelRelease(p).Wheels[0]
+	wheelWant(t, "the name", w.Output, "tiny_cuda_sm80-2-py3-none-manylinux_")
+	wheelWant(t, "METADATA", wheelMember(t, w.Output, "tiny_cuda_sm80-2.dist-info/METADATA"), "Requires-Dist: nvidia-cuda-runtime-cu12>=12.9,<13\n")
+
+	// The toolkit's own runtime, laid out as in NVIDIA's wheel.
+	const cudart = "nvidia/cuda_runtime/lib/libcudart.so.12"
+	runtime := wheelPack(t, "nvidia_cuda_runtime_cu12-12.9.79", "linux_x86_64", map[string][]byte{
+		cudart: testkit.ReadFile(t, filepath.Join(p.cuda, "lib", "libcudart.so.12")),
+	})
+	e := newWheelEnv(t, "uv")
+	e.pip("install", "--no-index", "--find-links", filepath.Dir(runtime), w.Output)
+	got := e.run("import tiny; print(tiny.load().tiny_run(), open('/proc/self/maps').read())", "CUTHIN_ARCH=sm_80", "LD_LIBRARY_PATH=")
+	wheelWant(t, "the process", got, "site-packages/"+cudart)
+	p.equal("the answer", strings.Fields(got)[0], "5")
+
+	site := filepath.Dir(e.installed()[0])
+	testkit.Run(t, site, testkit.PyTool(t, "ruff"), "check", "--no-cache", "tiny")
+	testkit.Run(t, site, testkit.PyTool(t, "mypy"), "--strict", "--cache-dir", os.DevNull, "tiny")
+}
+
+func TestWheelOfSeveralLibraries(t *testing.T) {
+	t.Parallel()
+	p := newBuildProject(t, map[string]string{
+		"cuthin.toml": `arch = "sm_80"
+[[library]]
+name = "core"
+sources = "core.cu"
+exports = "core_*"
+soname = "libcore.so.3"
+[[library]]
+name = "host-side"
+sources = "host.cpp"
+exports = "host_*"
+libs = ["core"]
+[wheel]
+name = "pair"
+version = "1"
+package = "acme.pair"
+`,
+		"core.cu": "__global__ void kernel() {}\nextern \"C\" int core_run() { kernel<<<1, 1>>>(); return 5; }\n",
+		"host.cpp": `#include <condition_variable>
+extern "C" int core_run();
+extern "C" void host_wait(std::condition_variable *c, std::unique_lock<std::mutex> *l) { c->wait(*l); }
+extern "C" int host_run() { return core_run() + 1; }
+`,
+	})
+	w := wheelRelease(p).Wheels[0]
+	wheelAudit(t, w.Output) // with GCC 12 or later, libstdc++ decides the tag
+	e := newWheelEnv(t, "uv")
+	e.pip("install", "--no-index", w.Output)
+	p.equal("the answer", e.run("from acme import pair; print(pair.host_side_loader.load().host_run())"), "6")
+
+	p.edit("cuthin.toml", `libs = ["core"]`, `libs = ["core", "gomp"]`+"\ncxx_flags = '-fopenmp'")
+	p.edit("host.cpp", "return core_run()", "\n#pragma omp parallel\ncore_run();\nreturn core_run()")
+	result := wheelRelease(p)
+	wheelWant(t, "the notices", result.notices, "tagged "+wheelAudit(t, result.Wheels[0].Output)+", which PyPI refuses: it needs libgomp.so.1")
+}
