@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -14,8 +15,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cuthin/cuthin/fatbin"
-	"github.com/cuthin/cuthin/internal/opencl"
 	"github.com/cuthin/cuthin/internal/testkit"
 )
 
@@ -64,7 +63,8 @@ func openCLLaunches() []openCLLaunch {
 // TestOpenCLOnGPU compares our binaries with what NVIDIA's compiler makes of the
 // same source. To build on one machine and run on another, set
 // CUTHIN_OPENCL_PREBUILT to a new folder, run TestOpenCLOnGPU/build, and take
-// the folder along: the second machine then needs only the driver.
+// the folder along: the second machine then needs only the driver. With no GPU
+// at hand, the build is for CUDAARCHS, or else sm_90.
 func TestOpenCLOnGPU(t *testing.T) {
 	dir := os.Getenv("CUTHIN_OPENCL_PREBUILT")
 	if dir == "" {
@@ -83,15 +83,11 @@ func TestOpenCLOnGPU(t *testing.T) {
 		if _, err := os.Stat(filepath.Join(dir, "run")); err != nil {
 			testkit.Missing(t, "the binaries: %v", err)
 		}
-		var gpu fatbin.Arch
-		capability := testkit.Run(t, dir, testkit.Tool(t, "nvidia-smi"), "--id=0", "--query-gpu=compute_cap", "--format=csv,noheader")
-		if err := gpu.UnmarshalText([]byte(strings.TrimSpace(capability))); err != nil {
-			t.Fatal(err)
-		}
+		gpu := loadersFirstGPU(t)
 		want := openCLRun(t, dir, "source", "kernels.cl")
-		for _, file := range []string{gpu.String() + "/kernels.cubin", gpu.String() + "/kernels.ptx", "sm_75/kernels.ptx"} {
+		for _, file := range []string{gpu.String() + "/machine.cubin", gpu.String() + "/portable.ptx", "sm_75/portable.ptx"} {
 			t.Run(file, func(t *testing.T) {
-				got := openCLRun(t, dir, "binary", filepath.Join("opencl", file))
+				got := openCLRun(t, dir, "binary", filepath.Join("dist", file))
 				for _, launch := range openCLLaunches() {
 					launch.compare(t, want[launch.name], got[launch.name])
 				}
@@ -104,33 +100,19 @@ func TestOpenCLOnGPU(t *testing.T) {
 // runs them. That comes last, since it marks the folder as complete.
 func openCLPrebuild(t *testing.T, dir string) {
 	testdata := testkit.Path(t, "internal", "opencl", "testdata")
-	source := testkit.WriteFile(t, filepath.Join(dir, "kernels.cl"), testkit.ReadFile(t, filepath.Join(testdata, "kernels.cl")))
-	tools, err := opencl.Find(t.Context(), "", "")
-	if err != nil {
-		testkit.Missing(t, "%v", err)
+	testkit.WriteFile(t, filepath.Join(dir, "kernels.cl"), testkit.ReadFile(t, filepath.Join(testdata, "kernels.cl")))
+	testkit.WriteFile(t, filepath.Join(dir, "cuthin.toml"), `opencl = [
+		{name = "machine", sources = ["kernels.cl"]},
+		{name = "portable", sources = ["kernels.cl"], format = "ptx"},
+	]`)
+	needOpenCLTools(t)
+	gpu := "native"
+	if _, err := exec.LookPath("nvidia-smi"); err != nil {
+		gpu = cmp.Or(os.Getenv("CUDAARCHS"), "sm_90")
 	}
-	tools.Ptxas = testkit.CUDATool(t, "ptxas")
-	for _, gpu := range []int{75, 90} {
-		arch := fatbin.Arch{Number: gpu}
-		steps, err := opencl.Program{Name: "kernels", Sources: []string{source}}.Steps(tools, arch, filepath.Join(dir, "opencl", arch.String()))
-		if err != nil {
-			t.Fatal(err)
-		}
-		for _, step := range steps {
-			if step.Generate == nil {
-				testkit.Run(t, dir, step.Tool, step.Args...)
-				continue
-			}
-			var input []byte
-			if len(step.Inputs) > 0 {
-				input = testkit.ReadFile(t, step.Inputs[0])
-			}
-			output, err := step.Generate(input)
-			if err != nil {
-				t.Fatal(err)
-			}
-			testkit.WriteFile(t, step.Output, output)
-		}
+	env := []string{"CUDA_HOME=" + testkit.CUDA(t, "12.9")}
+	if r := testkit.Try(t, dir, env, testkit.Cuthin(t), "build", "--arch", "sm_75,"+gpu); r.Code != 0 {
+		t.Fatalf("cuthin build: %+v", r)
 	}
 
 	cc := testkit.Tool(t, "gcc")
