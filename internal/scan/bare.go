@@ -2,6 +2,7 @@ package scan
 
 import (
 	"bytes"
+	"fmt"
 	"regexp"
 	"strconv"
 
@@ -14,7 +15,7 @@ import (
 // Observed with toolkits 12.9 and 13.1: up to ABI version 7, the low byte of
 // e_flags is the architecture and 0x800 the suffix a. From version 8 the second
 // byte is the architecture, and the suffix is 0x8 or an attribute in .nv.compat.
-// A family cubin is not marked; it runs where a plain one does.
+// Only the assembler's recorded command line shows the suffix f.
 func (f *File) openCubin() error {
 	const abiVersionAt = 8
 	h := f.ELF.Header
@@ -22,20 +23,53 @@ func (f *File) openCubin() error {
 	if h.Ident[abiVersionAt] >= 8 {
 		number, specific = h.Flags>>8&0xff, h.Flags&0x8 != 0
 	}
-	for _, s := range f.ELF.Sections {
-		if s.Title == ".nv.compat" && s.Stored() {
-			attributes := make([]byte, min(s.Size, 4096))
-			if err := splice.ReadFull(f.R, attributes, int64(s.Off)); err != nil {
-				return err
-			}
-			specific = specific || marksSpecific(attributes)
-		}
+	attributes, err := f.cubinSection(".nv.compat")
+	if err != nil {
+		return err
+	}
+	tools, err := f.cubinSection(toolNote)
+	if err != nil {
+		return err
 	}
 	f.Format, f.Bare = Cubin, &fatbin.Image{Kind: fatbin.Cubin, Arch: fatbin.Arch{Number: int(number)}, Size: f.Size}
-	if specific {
+	if specific || marksSpecific(attributes) {
 		f.Bare.Arch.Suffix = fatbin.Specific
+	} else if bytes.Contains(tools, fmt.Appendf(nil, "-arch sm_%df", number)) {
+		f.Bare.Arch.Suffix = fatbin.Family
 	}
 	return nil
+}
+
+// toolNote holds the version and the arguments of each tool that made a cubin.
+const toolNote = ".note.nv.tkinfo"
+
+// cubinSection returns the start of a section, or nothing if there is none.
+func (f *File) cubinSection(name string) ([]byte, error) {
+	for _, s := range f.ELF.Sections {
+		if s.Title == name && s.Stored() {
+			b := make([]byte, min(s.Size, 4096))
+			return b, splice.ReadFull(f.R, b, int64(s.Off))
+		}
+	}
+	return nil, nil
+}
+
+var toolRelease = regexp.MustCompile(`release (\d{1,3})\.(\d{1,3})`)
+
+// Toolkit returns the CUDA release that made a bare cubin, or zeros if it does
+// not say. A cubin with no note of its tools has it in e_version, as 129.
+func (f *File) Toolkit() (major, minor int, err error) {
+	if f.Format != Cubin {
+		return 0, 0, nil
+	}
+	tools, err := f.cubinSection(toolNote)
+	if m := toolRelease.FindSubmatch(tools); m != nil {
+		major, _ = strconv.Atoi(string(m[1]))
+		minor, _ = strconv.Atoi(string(m[2]))
+	} else if v := int(f.ELF.Header.Version); v >= 50 && v < 130 {
+		major, minor = v/10, v%10
+	}
+	return major, minor, err
 }
 
 // marksSpecific walks records of a format byte, an attribute byte and a 16-bit
@@ -55,11 +89,13 @@ func marksSpecific(b []byte) bool {
 }
 
 // A PTX module opens with its version and its target, after any comments.
-var ptxOpening = regexp.MustCompile(`^\x{feff}?(?:\s|//.*|/\*(?s:.*?)\*/)*\.version\s+(\d{1,3})\.(\d{1,3})(?:\s|//.*)+\.target\s+(?:\w+\s*,\s*)*?sm_(\d{2,3}[af]?)\b`)
+const ptxGap = `(?:\s|//.*\n|/\*(?s:.*?)\*/)`
+
+var ptxOpening = regexp.MustCompile(`^\x{feff}?` + ptxGap + `*\.version\s+(\d{1,3})\.(\d{1,3})` + ptxGap + `+\.target\s+(?:\w+\s*,\s*)*?sm_(\d{2,3}[af]?)\b`)
 
 func (f *File) openPTX(head []byte) error {
 	start := bytes.TrimLeft(head, " \t\r\n\ufeff")
-	if !bytes.HasPrefix(start, []byte("/")) && !bytes.HasPrefix(start, []byte(".version")) {
+	if len(start) > 0 && start[0] != '/' && start[0] != '.' {
 		return nil
 	}
 	text := make([]byte, min(f.Size, 16<<10))

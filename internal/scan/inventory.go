@@ -1,0 +1,45 @@
+package scan
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/cuthin/cuthin/fatbin"
+)
+
+// A Code is all the images of one kind and architecture.
+type Code struct {
+	Kind   fatbin.Kind
+	Arch   fatbin.Arch
+	Images int
+	Size   int64 // as stored, entry headers included
+}
+
+// String returns the name that nvcc gives the code, as in sm_90a or compute_90.
+func (c Code) String() string { return fatbin.Image{Kind: c.Kind, Arch: c.Arch}.String() }
+
+// Inventory sums the images of some files: cubins first, then each other kind, oldest first.
+func Inventory(files ...*File) []Code {
+	var codes []Code
+	place := map[Code]int{}
+	for _, f := range files {
+		for im := range f.Images() {
+			key := Code{Kind: im.Kind, Arch: im.Arch}
+			i, seen := place[key]
+			if !seen {
+				i = len(codes)
+				place[key], codes = i, append(codes, key)
+			}
+			codes[i].Images++
+			codes[i].Size += im.Size
+		}
+	}
+	rank := func(c Code) int {
+		if c.Kind == fatbin.Cubin {
+			return -1
+		}
+		return int(c.Kind)
+	}
+	slices.SortFunc(codes, func(a, b Code) int { return cmp.Or(rank(a)-rank(b), a.Arch.Compare(b.Arch)) })
+	return codes
+}
