@@ -89,6 +89,8 @@ func TestSymbolsImportLibrariesUnderWine(t *testing.T) {
 	}{
 		{"from the DLL", "sample.dll", []string{"cuthin symbols implib out/sample.dll -o out/x.lib"}},
 		{"from a def file", "sample.dll", []string{"cuthin symbols def sample.dll -o x.def", "cuthin symbols implib x.def -o out/x.lib"}},
+		{"placed by thin", "sample.dll", []string{"cuthin thin sample.dll --implib sample.lib --arch sm_80 -o out/sample.dll", "mv out/sample.lib out/x.lib"}},
+		{"retargeted by thin", "x.dll", []string{"cuthin thin sample.dll --implib sample.lib --arch sm_80 -o out/x.dll"}},
 		// GNU ld mislinks other tools' import libraries for such a name.
 		{"retargeted", "a.long.name.node", []string{"cuthin symbols implib sample.lib --dll a.long.name.node -o out/x.lib"}},
 		{"retargeted in GNU's form", "a.long.name.node", []string{

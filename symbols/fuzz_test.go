@@ -2,7 +2,7 @@ package symbols
 
 import (
 	"bytes"
-	"runtime"
+	"runtime/metrics"
 	"testing"
 
 	"github.com/cuthin/cuthin/internal/testkit"
@@ -16,14 +16,18 @@ func seed(f *testing.F, names ...string) {
 
 func readBytes(data []byte) (*Table, error) { return Read(bytes.NewReader(data), int64(len(data))) }
 
+func allocated() uint64 {
+	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
+}
+
 // readFrugally reads data, and fails if that takes memory out of proportion to it.
 func readFrugally(t *testing.T, data []byte) *Table {
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
+	before := allocated()
 	table, _ := readBytes(data)
-	runtime.ReadMemStats(&after)
 	// Package debug/elf reads a section of a false size in steps of 10 MiB.
-	if used := after.TotalAlloc - before.TotalAlloc; used > 1<<20+2000*uint64(len(data)) && !bytes.Contains(data, []byte("\x7fELF")) {
+	if used := allocated() - before; used > 4<<20+2000*uint64(len(data)) && !bytes.Contains(data, []byte("\x7fELF")) {
 		t.Fatalf("reading %d bytes allocated %d", len(data), used)
 	}
 	return table

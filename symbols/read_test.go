@@ -210,6 +210,8 @@ func TestBadInputNamesThePlace(t *testing.T) {
 		"EXPORTS\nf @1\ng @1":        `line 3: ordinal 1 is taken by "f" on line 2`,
 		"EXPORTS\nf\nf DATA":         "differently on line 2",
 		"EXPORTS\n\"f":               "quote is not closed",
+		"EXPORTS\nf\ng\x00":          "line 3: a NUL byte",
+		"\x1b[32m# a\n{ f; };":       "line 1: \"\\x1b[32m\" holds",
 		"EXPORTS\n“f”":               "typographic quote",
 		"{\nf\ng; };":                `line 3: expected ";", found "g"`,
 		"{ f; }":                     `expected ";", found nothing`,

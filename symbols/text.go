@@ -7,7 +7,9 @@ import (
 	"io"
 	"regexp"
 	"strings"
+	"unicode"
 	"unicode/utf16"
+	"unicode/utf8"
 
 	"github.com/cuthin/cuthin/internal/splice"
 )
@@ -31,6 +33,9 @@ func readText(r io.ReaderAt, size int64) (*Table, error) {
 	case strings.TrimSpace(text) == "":
 		return nil, errors.New("the file is empty")
 	case strings.Contains(text, "\x00"):
+		if before, _, _ := strings.Cut(text, "\x00"); isPlainText(before) {
+			return nil, fmt.Errorf("line %d: a NUL byte in what looks like text; remove it, or save the file as UTF-8", 1+strings.Count(before, "\n"))
+		}
 		return nil, errUnknownFormat
 	case block && scriptStart.MatchString(text):
 		return parseScript(text)
@@ -40,6 +45,11 @@ func readText(r io.ReaderAt, size int64) (*Table, error) {
 		return parseScript(text) // for the line at which it goes wrong
 	}
 	return nil, errUnknownFormat
+}
+
+// isPlainText reports whether s is printable, and longer than a binary file's signature.
+func isPlainText(s string) bool {
+	return len(s) > 8 && utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool { return unicode.IsControl(r) && !unicode.IsSpace(r) })
 }
 
 // decodeText undoes what Windows editors and shells do to a file: byte-order
@@ -98,7 +108,7 @@ func cutWord(s string, ends func(rune) bool) (token, string, error) {
 	if end < 0 {
 		end = len(s)
 	}
-	if strings.ContainsAny(s[:end], "“”„‘’\u200b\u200c\u200d\u2060\u00ad\ufeff\ufffd") {
+	if strings.ContainsAny(s[:end], "“”„‘’\u200b\u200c\u200d\u2060\u00ad\ufeff\ufffd") || strings.ContainsFunc(s[:end], unicode.IsControl) {
 		return token{}, "", fmt.Errorf("%+.60q holds a typographic quote, an invisible character or bytes that are not UTF-8; type it again", s[:end])
 	}
 	return token{text: s[:end]}, s[end:], nil
