@@ -22,7 +22,8 @@ const (
 )
 
 type cli struct {
-	JSON bool `help:"Print the result as JSON."`
+	JSON    bool        `help:"Print the result as JSON."`
+	Version versionFlag `help:"Print cuthin's version."`
 
 	Thin   app.Thin   `cmd:"" help:"Cut a binary, or a folder of them, down to some GPUs."`
 	Verify app.Verify `cmd:"" help:"Prove that a thinned file runs the same code as its original."`
@@ -36,6 +37,13 @@ type cli struct {
 
 func main() { os.Exit(run(pruneArgs(os.Args[0], os.Args[1:]))) }
 
+// newParser returns the grammar of the command line, which parses into flags.
+func newParser(flags *cli) *kong.Kong {
+	return kong.Must(flags, kong.Name("cuthin"),
+		kong.Description("Build CUDA libraries once, and cut any binary down to the GPUs that will run it."),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}))
+}
+
 func run(args []string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -43,16 +51,27 @@ func run(args []string) int {
 	context.AfterFunc(ctx, stop)
 
 	var flags cli
-	parser := kong.Must(&flags, kong.Name("cuthin"),
-		kong.Description("Build CUDA libraries once, and cut any binary down to the GPUs that will run it."),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
-		kong.BindTo(ctx, (*context.Context)(nil)))
+	parser := newParser(&flags)
+	switch {
+	case len(args) == 0:
+		args = []string{"--help"}
+	case args[0] == completeCommand:
+		for _, line := range complete(parser.Model.Node, args[1:]) {
+			fmt.Println(line)
+		}
+		return exitDone
+	}
 	command, err := parser.Parse(args)
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "cuthin: %v; see cuthin --help\n", err)
+		name := parser.Model.Name
+		if e, ok := errors.AsType[*kong.ParseError](err); ok && e.Context != nil && e.Context.Selected() != nil {
+			name = e.Context.Selected().FullPath()
+		}
+		fmt.Fprintf(os.Stderr, "cuthin: %v; see %s --help\n", err, name)
 		return exitUsage
 	}
 
+	command.BindTo(ctx, (*context.Context)(nil))
 	err = command.Run(&app.Console{Out: os.Stdout, Err: os.Stderr, JSON: flags.JSON})
 	switch {
 	case err == nil:

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cuthin/cuthin/fatbin"
+	"github.com/cuthin/cuthin/internal/installed"
 	"github.com/cuthin/cuthin/internal/splice"
 	"github.com/cuthin/cuthin/internal/tree"
 	"github.com/cuthin/cuthin/thin"
@@ -105,7 +106,22 @@ func (j *treeJob) walk(ctx context.Context) (err error) {
 	if info, err := os.Stat(j.Output); err == nil {
 		skip = append(skip, info)
 	}
-	if j.tree, err = tree.Walk(ctx, j.Path, skip...); err == nil && j.InPlace && !j.DryRun {
+	if j.tree, err = tree.Walk(ctx, j.Path, skip...); err != nil || !j.InPlace {
+		return err
+	}
+	// A base conda prefix holds the cache that later environments are made from.
+	for _, f := range j.tree.Files {
+		if folder := filepath.Dir(f.Name); installed.MarksCache(f.Name) {
+			if info, err := os.Lstat(j.tree.Path(folder)); err == nil {
+				j.c.Notice("%s: left alone, since it is conda's package cache", printableName(j.tree.Path(folder)))
+				skip = append(skip, info)
+			}
+		}
+	}
+	if len(skip) > 0 {
+		j.tree, err = tree.Walk(ctx, j.Path, skip...)
+	}
+	if err == nil && !j.DryRun {
 		j.tree, err = j.tree.Recover(ctx)
 	}
 	return err

@@ -30,6 +30,11 @@ func IsRecord(path string) bool {
 	return name == "RECORD" && strings.HasSuffix(folder, ".dist-info") || folder == condaFolder && strings.HasSuffix(name, ".json")
 }
 
+// MarksCache reports whether path is named as the file by which conda knows a package cache.
+func MarksCache(path string) bool {
+	return filepath.Base(path) == "urls.txt" && filepath.Base(filepath.Dir(path)) == "pkgs"
+}
+
 // Around returns the records of the packages installed in dir or in any folder above it.
 func Around(dir string) (records []string) {
 	for {
