@@ -42,7 +42,7 @@ func TestBuildExplainsMistakes(t *testing.T) {
 		{name: "missing header", files: files{"tiny.cu": `#include "gone.h"`}, cause: "gone.h was not found; add its folder to include_dirs", evidence: "No such file"},
 		{name: "missing math header", files: files{"tiny.cu": `#include <cufft.h>`}, cause: "libcufft-dev", evidence: "No such file"},
 		{name: "host flag given to nvcc", library: "nvcc_flags = '-Wall'", cause: `"-Xcompiler=-Wall"`, evidence: "Unknown option"},
-		{name: "architecture in the flags", library: "nvcc_flags = '-arch=native'", cause: "put the architectures in arch", evidence: "[[library]]"},
+		{name: "architecture in the flags", library: "nvcc_flags = '-arch=native'", cause: "put the architectures in arch", evidence: "| nvcc_flags"},
 		{name: "instruction too new", files: files{"tiny.cu": `__global__ void k() { asm("griddepcontrol.wait;"); }`}, cause: "needs sm_90, but arch has an older GPU", evidence: "ptxas"},
 		{name: "syntax error", files: files{"tiny.cu": "int f = gone;"}, cause: "compile tiny.cu: nvcc failed", evidence: "tiny.cu(1): error"},
 		{name: "shell text in a path", files: files{"a$(b).cu": ""}, cause: "which nvcc would hand to a shell"},

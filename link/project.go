@@ -107,43 +107,44 @@ func nvccOption(names string) *regexp.Regexp {
 	return regexp.MustCompile(`^--?(` + names + `)([= ]|$)`)
 }
 
-// Check reports the first mistake in the description. It reads no file.
+// Check reports the first mistake in the description. It reads no file. The
+// error starts with the field's name as a manifest spells it, and a colon.
 func (l Library) Check() error {
 	switch {
 	case !fileName.MatchString(l.Name):
-		return fmt.Errorf("name %q cannot be part of a file's name; use letters, digits, _, ., + and -", l.Name)
+		return fmt.Errorf("name: %q cannot be part of a file's name; use letters, digits, _, ., + and -", l.Name)
 	case len(l.Sources)+len(l.Objects) == 0:
-		return errors.New(`there is nothing to build; set sources, as in ["src/*.cu"]`)
+		return errors.New(`sources: there is nothing to build; set sources, as in ["src/*.cu"]`)
 	case len(l.Exports) == 0 || slices.Contains(l.Exports, ""):
-		return fmt.Errorf("nothing could be called; set exports, as in [%q]", l.Name+"_*")
+		return fmt.Errorf("exports: nothing could be called; set exports, as in [%q]", l.Name+"_*")
 	case l.Soname != "" && !fileName.MatchString(l.Soname):
-		return fmt.Errorf("soname %q is not a file's name; write one such as lib%s.so.1", l.Soname, l.Name)
+		return fmt.Errorf("soname: %q is not a file's name; write one such as lib%s.so.1", l.Soname, l.Name)
 	case l.Std != "" && !standard.MatchString(l.Std):
-		return fmt.Errorf(`std %q is not a C++ standard; write one such as "c++17"`, l.Std)
+		return fmt.Errorf(`std: %q is not a C++ standard; write one such as "c++17"`, l.Std)
 	}
 	for _, source := range l.Sources {
 		if languageOf(source) == 0 {
-			return fmt.Errorf("the source %q is not a .cu, .cpp, .cc, .cxx or .c file; leave headers out, and put objects and archives in objects", source)
+			return fmt.Errorf("sources: %q is not a .cu, .cpp, .cc, .cxx or .c file; leave headers out, and put objects and archives in objects", source)
 		}
 	}
 	for _, d := range l.Defines {
 		if !define.MatchString(d) {
-			return fmt.Errorf("the define %q is not NAME or NAME=VALUE on one line", d)
+			return fmt.Errorf("defines: %q is not NAME or NAME=VALUE on one line", d)
 		}
 	}
 	for _, name := range l.Libs {
 		if !fileName.MatchString(name) || slices.Contains([]string{".a", ".so", ".lib"}, path.Ext(name)) {
-			return fmt.Errorf(`libs has %q, which is not a library's bare name, such as "cublas"; put folders in lib_dirs, and archives in objects`, name)
+			return fmt.Errorf(`libs: %q is not a library's bare name, such as "cublas"; put folders in lib_dirs, and archives in objects`, name)
 		}
 		if name == "cudart" || name == "cudart_static" {
-			return fmt.Errorf(`libs has %q, but the runtime is always linked; remove it, and set cudart to "static" or "shared"`, name)
+			return fmt.Errorf(`libs: %q is the runtime, which is always linked; remove it, and set cudart to "static" or "shared"`, name)
 		}
 	}
-	for _, flags := range [][]string{l.NvccFlags, l.DeviceLinkFlags} {
+	for n, flags := range [][]string{l.NvccFlags, l.DeviceLinkFlags} {
 		for i, flag := range flags {
 			for _, own := range ownFlags {
 				if own.names.MatchString(flag) && (i == 0 || !strings.HasPrefix(flags[i-1], "-X") || strings.Contains(flags[i-1], "=")) {
-					return fmt.Errorf("nvcc must not be given %q; %s", flag, own.remedy)
+					return fmt.Errorf("%s: %q does not belong here; %s", []string{"nvcc_flags", "device_link_flags"}[n], flag, own.remedy)
 				}
 			}
 		}

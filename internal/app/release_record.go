@@ -61,7 +61,7 @@ type releaseOpenCL struct {
 type releaseVariant struct {
 	Name   string `json:"name"` // "fat" or "sm_80"
 	Path   string `json:"path"`
-	Size   Size   `json:"size"`
+	Size   int64  `json:"size"`
 	SHA256 string `json:"sha256"`
 	// Serves are the known GPUs that the file's code runs on, read from the file.
 	Serves []fatbin.Arch `json:"serves"`
@@ -151,7 +151,7 @@ func (r *releaseRecord) write(dist string) error {
 		if err != nil {
 			return err
 		}
-		v.Size, v.SHA256 = Size(info.Size()), sums[v.Path]
+		v.Size, v.SHA256 = info.Size(), sums[v.Path]
 	}
 	text, err := json.MarshalIndent(r, "", "  ")
 	if err == nil {

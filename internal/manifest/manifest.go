@@ -210,7 +210,8 @@ func (r *reader) library(table string, t libraryTable, target string) link.Libra
 		r.addLists(&l, table+".linux", t.Linux)
 	}
 	if err := l.Check(); err != nil {
-		r.fail(table, fmt.Errorf("library %s: %w", l.Name, err))
+		key, _, _ := strings.Cut(err.Error(), ":")
+		r.fail(table+"."+key, err)
 	}
 	return l
 }

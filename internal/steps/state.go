@@ -22,6 +22,20 @@ type stamp struct {
 	Inode         uint64
 }
 
+// tick is how far a file's time may lag. Some file systems count whole seconds.
+func (s stamp) tick() time.Duration {
+	if s.Changed%int64(time.Second) == 0 {
+		return 2 * time.Second
+	}
+	return 10 * time.Millisecond
+}
+
+// A sighting is the first time in a run that a file had its present contents.
+type sighting struct {
+	stamp
+	since time.Time
+}
+
 type file struct {
 	Path  string
 	Stamp stamp // zero if it cannot be trusted
@@ -42,7 +56,7 @@ type state struct {
 
 	dir     string
 	place   map[string]int
-	current map[int]stamp // the files already looked at in this run
+	current map[int]sighting // the files already looked at in this run
 	changed bool
 }
 
@@ -51,7 +65,7 @@ func loadState(dir, path string) *state {
 	if data, err := os.ReadFile(path); err == nil && gob.NewDecoder(bytes.NewReader(data)).Decode(s) != nil {
 		s = &state{}
 	}
-	s.dir, s.place, s.current = dir, map[string]int{}, map[int]stamp{}
+	s.dir, s.place, s.current = dir, map[string]int{}, map[int]sighting{}
 	for i, f := range s.Files {
 		s.place[f.Path] = i
 	}
@@ -93,14 +107,11 @@ func (s *state) look(at int) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", f.Path, err)
 	}
+	old := f.Sum
 	if now != f.Stamp {
 		// A file that changed within the clock's last tick could change again
-		// and keep its stamp. Some file systems tick in whole seconds.
-		tick := 10 * time.Millisecond
-		if now.Changed%int64(time.Second) == 0 {
-			tick = 2 * time.Second
-		}
-		settled := time.Since(time.Unix(0, now.Changed)).Abs() > tick
+		// and keep its stamp.
+		settled := time.Since(time.Unix(0, now.Changed)).Abs() > now.tick()
 		sum, err := SumFile(path)
 		if err != nil {
 			return err
@@ -110,7 +121,9 @@ func (s *state) look(at int) error {
 			f.Stamp = now
 		}
 	}
-	s.current[at] = now
+	if seen, ok := s.current[at]; !ok || seen.stamp != now || f.Sum != old {
+		s.current[at] = sighting{now, time.Now()}
+	}
 	return nil
 }
 
@@ -156,11 +169,8 @@ func (s *state) sum(step *Step, read []int) (digest, error) {
 // good reports whether a step can be skipped.
 func (s *state) good(step *Step) bool {
 	old, ok := s.Steps[step.Outputs[0]]
-	if !ok {
-		return false
-	}
-	sum, err := s.sum(step, old.Read)
-	return err == nil && sum == old.Sum
+	sum, err := s.sum(step, old.Read) // even if there is no record, so that the inputs are seen before the step runs
+	return ok && err == nil && sum == old.Sum
 }
 
 // cost guesses how long a step takes. Compiles never timed are taken to be
@@ -191,11 +201,10 @@ func (s *state) record(step *Step, started time.Time) error {
 		read = s.places(parseDepfile(string(text)))
 	}
 	for _, at := range slices.Concat(s.places(step.Inputs), read) {
-		before, seen := s.current[at]
-		if now, err := stampOf(Resolve(s.dir, s.Files[at].Path)); err == nil && seen && now == before && before.Changed <= started.UnixNano() {
-			continue
+		if s.look(at) != nil {
+			return nil
 		}
-		if s.look(at) != nil || s.current[at].Changed > started.UnixNano() {
+		if seen := s.current[at]; seen.since.After(started) && seen.Changed > started.Add(-seen.tick()).UnixNano() {
 			return nil
 		}
 	}
