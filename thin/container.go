@@ -52,7 +52,7 @@ func (p *planner) containers(ctx context.Context, f *scan.File) (bodies, error) 
 	// In an object, what grows pushes the rest along, so nothing may be pinned.
 	allMovable := true
 	for r, c := range f.Containers() {
-		allMovable = allMovable && (r.Role == scan.Data || c.Hold == scan.Movable || c == r.Containers[0])
+		allMovable = allMovable && (r.Role == scan.Data || c.Hold == scan.Movable)
 	}
 
 	var drafts []*draft
@@ -68,9 +68,9 @@ func (p *planner) containers(ctx context.Context, f *scan.File) (bodies, error) 
 		case c.Hold == scan.Frozen:
 			p.frozen += spare
 		case r.Role == scan.Data && !f.Linked():
-			p.inObjectData += spare
+			p.needsLink += spare
 		case r.Role == scan.Data && !p.Deep:
-			p.inData += spare
+			p.needsDeep += spare
 		default:
 			drafts = append(drafts, d)
 		}

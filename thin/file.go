@@ -57,7 +57,8 @@ func (p *planner) archive(ctx context.Context, f *scan.File) (*splice.Plan, erro
 
 // linked rewrites a program or library, in which sections keep their addresses.
 func (p *planner) linked(f *scan.File, bodies bodies) (*splice.Plan, error) {
-	pack := packer{file: f, bodies: bodies}
+	// cuobjdump reads only the first part of a split ELF section.
+	pack := packer{file: f, bodies: bodies, maySplit: p.Deep || f.PE != nil}
 	if f.ELF != nil {
 		pack.extraAddr = f.ELF.NextAddress()
 	} else {
@@ -69,6 +70,7 @@ func (p *planner) linked(f *scan.File, bodies bodies) (*splice.Plan, error) {
 		}
 	}
 	change := pack.change()
+	p.needsDeep += pack.stranded
 	for _, s := range change.Free {
 		p.freed += int64(s.Size)
 	}
@@ -104,6 +106,7 @@ func (p *planner) unlinked(f *scan.File, bodies bodies) (*splice.Plan, error) {
 		}
 		contents[r.Section] = body
 	}
+	p.needsLink += pack.stranded
 	switch f.Format {
 	case scan.ELFObject:
 		return f.ELF.RewriteObject(pack.edits, contents)

@@ -11,11 +11,11 @@ import (
 
 // A tally is what planning noticed. The sizes are of code that no target needs.
 type tally struct {
-	inData       int64 // left because Deep is off
-	inObjectData int64
-	frozen       int64
-	freed        int64
-	uncut        int64 // of freed, still in the file as zeros
+	needsDeep int64 // left because Deep is off
+	needsLink int64 // left because an object cannot have a gap
+	frozen    int64
+	freed     int64
+	uncut     int64 // of freed, still in the file as zeros
 
 	leftAsPTX map[string]int // containers, by reason
 	zstd      bool           // an image became zstd
@@ -50,8 +50,8 @@ func (p *planner) notices(f *scan.File) (lines []string) {
 	say(f.Format == scan.ImportLibrary, "this is an import library: it holds no device code, and stays valid for the thinned DLL")
 	say(f.Format != scan.ImportLibrary && !f.HasDeviceCode(), "there is no device code here, so nothing changes")
 	say(p.unsigned, "the signature was removed; sign the result again")
-	say(p.inData >= noticeable, "--deep would save up to %s more, from containers in data sections", mib(p.inData))
-	say(p.inObjectData >= noticeable, "%s of other GPUs' code lies in the data sections of objects; thin the linked file with --deep", mib(p.inObjectData))
+	say(p.needsDeep >= noticeable, "--deep would save up to %s more, around containers that cannot move", mib(p.needsDeep))
+	say(p.needsLink >= noticeable, "%s more lies around containers that cannot move; thin the linked file with --deep", mib(p.needsLink))
 	say(p.frozen > 0, "%d bytes of other GPUs' code stay, because the host points into their containers", p.frozen)
 	say(p.uncut >= max(noticeable, p.freed/20), "%s of freed space stays as zeros: it lies in more pieces than this file has room to describe", mib(p.uncut))
 	say(p.zstd, "zstd images need the driver of CUDA 12.4 (550) or newer")

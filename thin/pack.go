@@ -16,14 +16,20 @@ type bodies map[*scan.Container]*splice.Plan
 //
 //	before  | A......... | B (pinned)... | C........ | D....... |
 //	after   | A..| free  | B..| C...| D..| free                 |
+//
+// A host that knows a pinned container's address may know its old size too, so
+// that much stays readable.
 type packer struct {
 	file   *scan.File
 	bodies bodies
+	// maySplit allows a cut before a pinned container, which splits its section.
+	maySplit bool
 
-	edits []splice.Edit
-	free  []splice.Span
+	edits    []splice.Edit
+	free     []splice.Span
+	stranded int64 // zeros that pinned containers keep in the file
 
-	// extra holds the containers that outgrew their place.
+	// extra holds the containers of a region that grows.
 	extra     *splice.Plan
 	extraAddr uint64
 	extraLike int
@@ -65,54 +71,65 @@ func (p *packer) repoint(c *scan.Container, addr uint64) error {
 // resized returns the contents of a region that may change size.
 func (p *packer) resized(r *scan.Region) (*splice.Plan, error) {
 	out := new(splice.Plan)
+	var readableTo int64
 	for _, c := range r.Containers {
 		addr := c.Addr
 		if c.Hold == scan.Movable {
 			addr = firstPlace(r, c, uint64(out.Size()))
+		} else {
+			readableTo = int64(c.Addr) + c.Size
 		}
+		p.stranded += (int64(addr) - out.Size()) &^ 15
 		out.Zeros(int64(addr) - out.Size())
 		out.Append(p.body(c))
 		if err := p.repoint(c, addr); err != nil {
 			return nil, err
 		}
 	}
+	p.stranded += max(0, readableTo-out.Size())
+	out.Zeros(readableTo - out.Size())
 	return out, nil
 }
 
 // inPlace lays out a region that keeps its size, and records what is left free.
+// If any container has outgrown its place, all that can move go to the extra
+// section, so that they stay together.
 func (p *packer) inPlace(r *scan.Region) error {
 	if r.Role == scan.Data {
 		p.amongData(r)
 		return nil
 	}
+	grows := slices.ContainsFunc(r.Containers, func(c *scan.Container) bool { return p.body(c).Size() > c.Size })
 	out := new(splice.Plan)
-	// A host that knows a pinned container's address may know its old size too, and read that far.
 	var readableTo uint64
-	skipTo := func(addr uint64) {
-		if at := r.Addr + uint64(out.Size()); addr-at >= r.Align {
+	skipTo := func(addr uint64, mayCut bool) {
+		at := r.Addr + uint64(out.Size())
+		if !mayCut {
+			p.stranded += int64(addr - at)
+		} else if addr-at >= r.Align {
 			p.free = append(p.free, splice.Span{Section: r.Section, Addr: at, Size: addr - at, Readable: at < readableTo})
 		}
-		out.Zeros(int64(addr-r.Addr) - out.Size())
+		out.Zeros(int64(addr - at))
 	}
 	for _, c := range r.Containers {
 		body, addr := p.body(c), c.Addr
-		if c.Hold == scan.Movable {
-			addr = firstPlace(r, c, r.Addr+uint64(out.Size()))
-		}
-		if addr+uint64(body.Size()) > c.Addr+uint64(c.Size) {
-			addr = p.overflow(r, c, body)
-		} else {
-			skipTo(addr)
+		switch {
+		case c.Hold != scan.Movable:
+			skipTo(addr, p.maySplit || grows)
 			out.Append(body)
-		}
-		if c.Hold != scan.Movable {
 			readableTo = c.Addr + uint64(c.Size)
+		case grows:
+			addr = p.overflow(r, c, body)
+		default:
+			addr = firstPlace(r, c, r.Addr+uint64(out.Size()))
+			out.Zeros(int64(addr-r.Addr) - out.Size())
+			out.Append(body)
 		}
 		if err := p.repoint(c, addr); err != nil {
 			return err
 		}
 	}
-	skipTo(r.Addr + uint64(r.Size))
+	skipTo(r.Addr+uint64(r.Size), true)
 	p.edits = append(p.edits, splice.Edit{Offset: r.Offset, Size: r.Size, With: out})
 	return nil
 }

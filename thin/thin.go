@@ -26,7 +26,8 @@ type Options struct {
 	Targets fatbin.List
 	// KeepPTX keeps all PTX, so that later GPUs can still compile it.
 	KeepPTX bool
-	// Deep also shrinks containers in the data sections of a linked file.
+	// Deep also shrinks containers in the data sections of a linked file, and
+	// cuts the room before a container that cannot move.
 	Deep bool
 	// Compress, unless it is [fatbin.Raw], stores images that way where that is smaller.
 	Compress fatbin.Compression

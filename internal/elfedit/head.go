@@ -69,7 +69,7 @@ func (f *File) heads(fixed func(section int) bool) []head {
 	}
 	for i, s := range f.Sections {
 		if s.Stored() && s.Off+s.Size > tableEnd {
-			items = append(items, item{s.Off, s.Off + s.Size, s.Addralign, s.Movable() && !fixed(i) && (!s.Is(elf.SHT_RELA) || f.isRelaTable(s))})
+			items = append(items, item{s.Off, s.Off + s.Size, s.Addralign, !fixed(i) && f.canMove(s)})
 		}
 	}
 	for i, p := range f.Progs {
@@ -97,18 +97,24 @@ func (f *File) heads(fixed func(section int) bool) []head {
 	return heads
 }
 
-// isRelaTable reports whether s is exactly what DT_RELA describes. Some linkers
-// let that take in the next section too.
-func (f *File) isRelaTable(s Section) bool {
-	return f.dynamicValue(elf.DT_RELA) == s.Addr && f.dynamicValue(elf.DT_RELASZ) == s.Size
+func (f *File) canMove(s Section) bool {
+	switch {
+	case s.Is(elf.SHT_RELA):
+		// Some linkers let DT_RELASZ take in the next section too.
+		return s.Movable() && f.dynamicValue(elf.DT_RELA) == s.Addr && f.dynamicValue(elf.DT_RELASZ) == s.Size
+	case s.Is(elf.SHT_STRTAB) && f.Type() == elf.ET_EXEC:
+		// patchelf 0.14 would find room here for .dynamic, and leave it read-only.
+		return false
+	}
+	return s.Movable()
 }
 
-// reservedProgs returns how many program headers patchelf may add: one for its
-// segment, one for each note, and one to spare. It finds what is in its way by
-// going through the sections in table order, and so would overwrite what
-// follows a moved one.
+// reservedProgs returns how many program headers patchelf may add to a
+// dynamic, position-independent file: one for its segment, one for each note, and one to
+// spare. It finds what is in its way by going through the sections in table
+// order, and so would overwrite what follows a moved one.
 func (f *File) reservedProgs() int {
-	if !f.hasProg(elf.PT_DYNAMIC) {
+	if f.Type() == elf.ET_EXEC || f.isProgram() && !f.hasProg(elf.PT_INTERP) {
 		return 0
 	}
 	n := 2
@@ -124,7 +130,7 @@ func (f *File) reservedProgs() int {
 func (f *File) spareProgs(h head) int {
 	spare := int((h.limit-f.Header.Phoff)/ProgSize) - len(f.Progs) - f.reservedProgs()
 	limit := maxLibrarySegments
-	if f.Type() == elf.ET_EXEC || f.hasProg(elf.PT_INTERP) || elf.DynFlag1(f.dynamicValue(elf.DT_FLAGS_1))&elf.DF_1_PIE != 0 {
+	if f.isProgram() {
 		limit = maxProgramSegments
 	}
 	return max(0, min(spare, limit-len(f.Progs)))
@@ -137,6 +143,10 @@ const (
 	maxProgramSegments = 64
 	maxLibrarySegments = 512
 )
+
+func (f *File) isProgram() bool {
+	return f.Type() == elf.ET_EXEC || f.hasProg(elf.PT_INTERP) || elf.DynFlag1(f.dynamicValue(elf.DT_FLAGS_1))&elf.DF_1_PIE != 0
+}
 
 func (f *File) hasProg(t elf.ProgType) bool {
 	return slices.ContainsFunc(f.Progs, func(p elf.Prog64) bool { return elf.ProgType(p.Type) == t })

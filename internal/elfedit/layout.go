@@ -22,14 +22,17 @@ type layout struct {
 type hole struct {
 	splice.Span
 	used uint64 // how much of its start the head takes
+	pad  uint64 // zeros after that, which end a readable hole's segment on a page
 	cut  uint64 // how many bytes leave the file, a multiple of the page size
 }
+
+const minPage = 4096
 
 // pageSize returns the unit by which a segment can move in the file. Linkers
 // often align segments to 2 MiB, but the loader needs only the largest page
 // that the machine can have, and the sections their own alignment.
 func (f *File) pageSize() (uint64, error) {
-	page := uint64(4096)
+	page := uint64(minPage)
 	for _, p := range f.Progs {
 		if f.Machine() == elf.EM_AARCH64 && IsLoad(p) {
 			page = max(page, min(p.Align, 64<<10))
@@ -126,7 +129,12 @@ func (f *File) layoutWith(h head, spans []splice.Span, page uint64, extra *splic
 		if at := h.placeAt(s.Addr); !placed && at+h.size() <= s.End() {
 			l.headAddr, holes[i].used, placed = at, at+h.size()-s.Addr, true
 		}
-		holes[i].cut = (s.Size - holes[i].used) / page * page
+		rest := s.Size - holes[i].used
+		if s.Readable {
+			// A loader would otherwise have to clear the end of a read-only page.
+			holes[i].pad = min(rest, -(s.Addr+holes[i].used)%minPage)
+		}
+		holes[i].cut = (rest - holes[i].pad) / page * page
 	}
 	if !placed {
 		if extra == nil {
@@ -146,6 +154,9 @@ func (f *File) layoutWith(h head, spans []splice.Span, page uint64, extra *splic
 	for i, hole := range holes {
 		if i >= spare {
 			hole.cut = 0
+		}
+		if hole.cut == 0 {
+			hole.pad, hole.Readable = 0, false
 		}
 		if hole.cut > 0 || hole.used > 0 {
 			l.holes = append(l.holes, hole)

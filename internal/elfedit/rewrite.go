@@ -11,8 +11,8 @@ import (
 	"github.com/cuthin/cuthin/internal/splice"
 )
 
-// GapName names the sections that stand for a cut range that stays readable.
-const GapName = ".cuthin.gap"
+// gapName names the sections that stand for a cut range that stays readable.
+const gapName = ".cuthin.gap"
 
 // Rewrite returns a linked file with the change made and whole pages of its
 // free spans cut out. Sections for which fixed is true are never moved.
@@ -100,7 +100,8 @@ func (w *rewriter) cutHoles(edited *splice.Plan, end int64) (*splice.Plan, error
 			with.Zeros(int64(w.headAddr - h.Addr))
 			with.Copy(edited, int64(w.head.start), int64(w.head.size()))
 		}
-		edits = append(edits, splice.Edit{Offset: offset, Size: int64(h.used + h.cut), With: with})
+		with.Zeros(int64(h.pad))
+		edits = append(edits, splice.Edit{Offset: offset, Size: int64(h.used + h.pad + h.cut), With: with})
 	}
 	slices.SortFunc(edits, func(a, b splice.Edit) int { return cmp.Compare(a.Offset, b.Offset) })
 	w.shift = splice.Shifter(edits)
@@ -130,7 +131,7 @@ func (w *rewriter) cutHoles(edited *splice.Plan, end int64) (*splice.Plan, error
 
 func (w *rewriter) splitSection(h hole) {
 	low := &w.sections[h.Section]
-	high, gap := *low, *low
+	high, whole := *low, *low
 	low.Size = h.Addr - low.Addr
 
 	if skip := h.End() - high.Addr; skip < high.Size {
@@ -138,22 +139,26 @@ func (w *rewriter) splitSection(h hole) {
 		high.Addralign = min(high.Addralign, high.Addr&-high.Addr)
 		w.sections = append(w.sections, high)
 	}
-	if start, end := h.gap(); end > start {
-		gap.Name, gap.Type = w.addName(GapName), uint32(elf.SHT_NOBITS)
-		gap.Off += start - gap.Addr
-		gap.Addr, gap.Size, gap.Addralign, gap.Entsize = start, end-start, 1, 0
-		gap.Flags &= uint64(elf.SHF_ALLOC | elf.SHF_WRITE)
-		w.sections = append(w.sections, gap)
+	cover := func(kind elf.SectionType, start, end uint64) {
+		if end > start {
+			w.sections = append(w.sections, elf.Section64{
+				Name: w.addName(gapName), Type: uint32(kind), Flags: whole.Flags & uint64(elf.SHF_ALLOC|elf.SHF_WRITE),
+				Addr: start, Off: whole.Off + start - whole.Addr, Size: end - start, Addralign: 1,
+			})
+		}
 	}
+	start, end := h.gap()
+	cover(elf.SHT_NOBITS, start, end)
+	cover(elf.SHT_PROGBITS, start-h.pad, start)
 }
 
 // gap returns the addresses that the loader is to fill with zeros. The next
 // segment maps the rest of its own first page.
 func (h hole) gap() (start, end uint64) {
-	if start = h.Addr + h.used; !h.Readable || h.cut == 0 {
+	if start = h.Addr + h.used + h.pad; !h.Readable {
 		return start, start
 	}
-	return start, max(start, h.End()&^4095)
+	return start, max(start, h.End()&^(minPage-1))
 }
 
 func (w *rewriter) splitSegment(h hole) {
@@ -188,11 +193,13 @@ func (w *rewriter) addSegment(body, edited *splice.Plan, c splice.Change) {
 	body.Align(int64(w.page))
 	addr, offset := w.NextAddress(), uint64(body.Size())
 	body.Append(c.Extra)
-	like := w.Sections[c.ExtraLike]
-	w.sections = append(w.sections, elf.Section64{
-		Name: like.Name, Type: like.Type, Flags: uint64(elf.SHF_ALLOC),
-		Addr: addr, Off: offset, Size: uint64(c.Extra.Size()), Addralign: like.Addralign,
-	})
+	like := w.sections[c.ExtraLike]
+	// cuobjdump reads only the first section of a name, so the new one takes the old one's number.
+	if like.Size > 0 {
+		w.sections = append(w.sections, like)
+	}
+	like.Addr, like.Off, like.Size = addr, offset, uint64(c.Extra.Size())
+	w.sections[c.ExtraLike] = like
 	if w.headAddr >= addr {
 		body.Zeros(int64(w.headAddr-addr) - c.Extra.Size())
 		body.Copy(edited, int64(w.head.start), int64(w.head.size()))
@@ -204,8 +211,12 @@ func (w *rewriter) addSegment(body, edited *splice.Plan, c splice.Change) {
 			last = i
 		}
 	}
+	flags := elf.PF_R
+	if w.Sections[c.ExtraLike].Has(elf.SHF_WRITE) {
+		flags |= elf.PF_W
+	}
 	w.progs = slices.Insert(w.progs, last+1, elf.Prog64{
-		Type: uint32(elf.PT_LOAD), Flags: uint32(elf.PF_R), Off: offset, Vaddr: addr, Paddr: addr,
+		Type: uint32(elf.PT_LOAD), Flags: uint32(flags), Off: offset, Vaddr: addr, Paddr: addr,
 		Filesz: size, Memsz: size, Align: w.page,
 	})
 }

@@ -43,6 +43,7 @@ func (f *File) each(what string, offset, size, entrySize uint64, visit func(at i
 type Symbol struct {
 	Index   uint32
 	Type    elf.SymType
+	Global  bool
 	Section int // 0 if it is undefined, absolute or common
 	Value   uint64
 	ValueAt int64 // where Value is stored in the file
@@ -62,7 +63,7 @@ func (f *File) Symbols(index int, visit func(Symbol)) error {
 	}
 	return f.each(table.Title, table.Off, table.Size, symbolSize, func(at int64, b []byte) {
 		i := (uint64(at) - table.Off) / symbolSize
-		sym := Symbol{Index: uint32(i), Type: elf.ST_TYPE(b[4]), Value: le.Uint64(b[8:]), ValueAt: at + 8}
+		sym := Symbol{Index: uint32(i), Type: elf.ST_TYPE(b[4]), Global: elf.ST_BIND(b[4]) != elf.STB_LOCAL, Value: le.Uint64(b[8:]), ValueAt: at + 8}
 		if n := elf.SectionIndex(le.Uint16(b[6:])); n < elf.SHN_LORESERVE {
 			sym.Section = int(n)
 		} else if n == elf.SHN_XINDEX && 4*i+4 <= uint64(len(wide)) {

@@ -91,6 +91,7 @@ func (f *File) DebugRecords() (records []DebugRecord, err error) {
 type Symbol struct {
 	Index   uint32
 	Section int // an index into Sections, or negative
+	Global  bool
 	Value   uint32
 	ValueAt int64 // where Value is stored in the file
 	// LengthAt, for the symbol that stands for a section, is where that
@@ -114,7 +115,7 @@ func (f *File) symbolTableSize() int64 {
 
 // Symbols visits the COFF symbol table.
 func (f *File) Symbols(visit func(Symbol)) error {
-	const classStatic, firstSpecial = 3, 0xff00
+	const classExternal, classStatic, firstSpecial = 2, 3, 0xff00
 	start, size := int64(f.Header.PointerToSymbolTable), f.symbolSize()
 	table, err := f.read("the symbol table", start, f.symbolTableSize())
 	for at := int64(0); err == nil && at < int64(len(table)); {
@@ -126,8 +127,11 @@ func (f *File) Symbols(visit func(Symbol)) error {
 			sym.Section = int(n) - 1
 		}
 		kind, class, extra := le.Uint16(b[size-4:]), b[size-2], int64(b[size-1])
-		if class == classStatic && kind == 0 && extra > 0 {
-			sym.LengthAt = start + at + size
+		if sym.Global = class == classExternal; class == classStatic && kind == 0 && extra > 0 && sym.Value == 0 {
+			// After ld -r there is one such symbol for each input, with that input's length.
+			if aux := table[at+size:]; len(aux) >= 4 && sym.Section >= 0 && sym.Section < len(f.Sections) && le.Uint32(aux) == f.Sections[sym.Section].SizeOfRawData {
+				sym.LengthAt = start + at + size
+			}
 		}
 		visit(sym)
 		at += (1 + extra) * size

@@ -163,7 +163,7 @@ func (f *File) traceELFObject() error {
 	table := slices.IndexFunc(e.Sections, func(s elfedit.Section) bool { return s.Is(elf.SHT_SYMTAB) })
 	if table >= 0 {
 		err := e.Symbols(table, func(sym elfedit.Symbol) {
-			o.symbol(sym.Index, sym.Section, sym.Value, Field{sym.ValueAt, 8}, sym.Type == elf.STT_SECTION)
+			o.symbol(sym.Index, sym.Section, sym.Value, Field{sym.ValueAt, 8}, sym.Type == elf.STT_SECTION, sym.Global)
 		})
 		if err != nil {
 			return err
@@ -193,6 +193,5 @@ func (f *File) traceELFObject() error {
 			return err
 		}
 	}
-	o.pinUnknown()
 	return nil
 }

@@ -7,7 +7,6 @@ import "github.com/cuthin/cuthin/internal/coderef"
 type object struct {
 	regions map[int]*Region // by section
 	symbols map[uint32]objectSymbol
-	wrapped map[*Container]bool
 }
 
 type objectSymbol struct {
@@ -18,7 +17,7 @@ type objectSymbol struct {
 }
 
 func (f *File) newObject() *object {
-	o := &object{map[int]*Region{}, map[uint32]objectSymbol{}, map[*Container]bool{}}
+	o := &object{map[int]*Region{}, map[uint32]objectSymbol{}}
 	for _, r := range f.Regions {
 		if r.Role != Data {
 			o.regions[r.Section] = r
@@ -27,14 +26,15 @@ func (f *File) newObject() *object {
 	return o
 }
 
-// symbol records a symbol. One that stands for its whole section never moves.
-func (o *object) symbol(index uint32, section int, value uint64, stored Field, isSection bool) {
+// symbol records a symbol. One that stands for its whole section never moves,
+// and other objects may use a global one in any way.
+func (o *object) symbol(index uint32, section int, value uint64, stored Field, isSection, global bool) {
 	r := o.regions[section]
 	if r == nil {
 		return
 	}
 	sym := objectSymbol{region: r, value: value}
-	if c := containerAt(r.Containers, value); !isSection && c != nil && c.Addr == value {
+	if c := containerAt(r.Containers, value); !isSection && !global && c != nil && c.Addr == value {
 		c.Pointers, sym.follows = append(c.Pointers, stored), c
 	} else if !isSection {
 		o.refer(r, value)
@@ -62,9 +62,8 @@ func (o *object) reloc(symbol uint32, addend uint64, stored Field, fromWrapper b
 	c := containerAt(sym.region.Containers, target)
 	switch exact := c != nil && c.Addr == target; {
 	case fromWrapper && exact && sym.follows == c:
-		o.wrapped[c] = true
-	case fromWrapper && exact && sym.follows == nil:
-		o.wrapped[c], c.Pointers = true, append(c.Pointers, stored)
+	case fromWrapper && exact && sym.follows == nil: // the addend is all that places it
+		c.Pointers = append(c.Pointers, stored)
 	default:
 		if sym.follows != nil {
 			sym.follows.hit(coderef.Start)
@@ -80,7 +79,6 @@ func (o *object) reloc(symbol uint32, addend uint64, stored Field, fromWrapper b
 // writes records that the linker fills in a place in a section.
 func (o *object) writes(section int, offset uint64) {
 	if r := o.regions[section]; r != nil {
-		o.refer(r, offset)
 		if c := containerAt(r.Containers, offset); c != nil {
 			c.Hold = Frozen
 		}
@@ -91,17 +89,6 @@ func (o *object) freezeAll() {
 	for _, r := range o.regions {
 		for _, c := range r.Containers {
 			c.Hold = Frozen
-		}
-	}
-}
-
-// pinUnknown pins what no wrapper points at.
-func (o *object) pinUnknown() {
-	for _, r := range o.regions {
-		for _, c := range r.Containers {
-			if !o.wrapped[c] {
-				c.hit(coderef.Start)
-			}
 		}
 	}
 }

@@ -92,7 +92,7 @@ func (f *File) linkPE(sections []section) error {
 func (f *File) traceCOFF() error {
 	p, o := f.PE, f.newObject()
 	err := p.Symbols(func(sym peedit.Symbol) {
-		o.symbol(sym.Index, sym.Section, uint64(sym.Value), Field{sym.ValueAt, 4}, sym.LengthAt != 0)
+		o.symbol(sym.Index, sym.Section, uint64(sym.Value), Field{sym.ValueAt, 4}, sym.LengthAt != 0, sym.Global)
 	})
 	if err != nil {
 		return err
@@ -126,7 +126,6 @@ func (f *File) traceCOFF() error {
 			return err
 		}
 	}
-	o.pinUnknown()
 	return nil
 }
 

@@ -11,7 +11,7 @@ type Change struct {
 	// Free lists, in address order, the ranges that the edits left empty.
 	Free []Span
 	// Extra, if set, goes at the editor's next free address, in a new section
-	// named like section ExtraLike.
+	// that succeeds section ExtraLike.
 	Extra     *Plan
 	ExtraLike int
 }

@@ -66,7 +66,7 @@ func (p *pair) linkedELF() error {
 		return err
 	}
 
-	skip := append(deviceSpans(p.a), p.headerSpans(moves)...)
+	skip := append(deviceSpans(p.a), p.headerSpans()...)
 	sortSpans(skip)
 	for _, load := range p.a.ELF.Progs {
 		if elfedit.IsLoad(load) {
@@ -133,7 +133,7 @@ func translate(moves []move, addr uint64) uint64 {
 func (p *pair) movedSections() (moves []move, err error) {
 	for i, a := range p.a.ELF.Sections {
 		b := p.b.ELF.Sections[i]
-		if a.Addr == b.Addr {
+		if a.Addr == b.Addr || isDeviceSection(p.a, i) {
 			continue
 		}
 		if !a.Movable() || p.a.Pointed(i) || (b.Addr-a.Addr)%max(a.Addralign, 1) != 0 {
@@ -188,7 +188,7 @@ func (p *pair) otherSegments(moves []move) error {
 
 // headerSpans returns the addresses of the headers, and of the room that the
 // program headers may take: up to the first section that stayed.
-func (p *pair) headerSpans(moves []move) (spans []span) {
+func (p *pair) headerSpans() (spans []span) {
 	a, b := p.a.ELF, p.b.ELF
 	for _, load := range a.Progs {
 		if !elfedit.IsLoad(load) {
@@ -198,12 +198,9 @@ func (p *pair) headerSpans(moves []move) (spans []span) {
 			spans = append(spans, span{int64(load.Vaddr), elfedit.HeaderSize})
 		}
 		if skip := a.Header.Phoff - load.Off; skip < load.Filesz {
-			table := span{int64(load.Vaddr + skip), int64(max(len(a.Progs), len(b.Progs))) * elfedit.ProgSize}
-			for _, m := range moves {
-				table.size = max(table.size, m.from.end()-table.at)
-			}
+			table := span{int64(load.Vaddr + skip), int64(load.Filesz - skip)}
 			for i, s := range a.Sections {
-				if s.Stored() && s.Has(elf.SHF_ALLOC) && int64(s.Addr) >= table.at && s.Addr == b.Sections[i].Addr {
+				if s.Stored() && s.Has(elf.SHF_ALLOC) && int64(s.Addr) >= table.at && (s.Addr == b.Sections[i].Addr || !s.Movable()) {
 					table.size = min(table.size, int64(s.Addr)-table.at)
 				}
 			}
@@ -230,17 +227,10 @@ func (p *pair) sameLoad(a elf.Prog64, skip []span) error {
 	}
 	if a.Memsz > a.Filesz && !slices.ContainsFunc(p.b.ELF.Progs, func(b elf.Prog64) bool {
 		return elfedit.IsLoad(b) && a.Flags == b.Flags && b.Vaddr+b.Filesz <= a.Vaddr+a.Filesz && b.Vaddr+b.Memsz >= a.Vaddr+a.Memsz
-	}) && p.holdsBSS(a) {
+	}) {
 		return p.errorf("the zero-filled memory at %#x changed", a.Vaddr+a.Filesz)
 	}
 	return nil
-}
-
-// holdsBSS reports whether a segment's zero-filled end is the program's, and not an earlier cut.
-func (p *pair) holdsBSS(load elf.Prog64) bool {
-	return !slices.ContainsFunc(p.a.ELF.Sections, func(s elfedit.Section) bool {
-		return s.Title == elfedit.GapName && s.Addr == load.Vaddr+load.Filesz
-	})
 }
 
 // sectionAt names what the original has at addr, and says how many of size bytes it takes.

@@ -159,7 +159,9 @@ func (p *pair) sameDebugRecords() error {
 	}
 	var edits []splice.Edit
 	for i, a := range before[:min(len(before), len(after))] {
-		edits = append(edits, splice.Put(a.OffsetAt, le.AppendUint32(nil, after[i].Offset)))
+		if a.Offset != 0 {
+			edits = append(edits, splice.Put(a.OffsetAt, le.AppendUint32(nil, after[i].Offset)))
+		}
 		// Tools that strip a file often leave a record pointing past its end.
 		if a.Offset != 0 && int64(a.Offset)+int64(a.Size) <= p.a.Size {
 			if err := p.sameBytes("a debug record", span{int64(a.Offset), int64(a.Size)}, span{int64(after[i].Offset), int64(after[i].Size)}); err != nil {
