@@ -1,0 +1,272 @@
+package e2e
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/cuthin/cuthin/internal/testkit"
+)
+
+// The programs here are linked with testdata/fixtures/probe.c in place of the
+// CUDA runtime, so running one prints what a driver would find in it.
+
+func fixtureBin(t testing.TB, name string) string { return testkit.Path(t, "testdata", "bin", name) }
+func fixtureSrc(t testing.TB, name string) string {
+	return testkit.Path(t, "testdata", "fixtures", name)
+}
+
+func fileSize(t testing.TB, path string) int64 {
+	t.Helper()
+	info, err := os.Stat(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return info.Size()
+}
+
+// mustCuthin runs the command, which must succeed, and returns all that it printed.
+func mustCuthin(t testing.TB, dir string, args ...string) string {
+	t.Helper()
+	r := testkit.Try(t, dir, nil, testkit.Cuthin(t), args...)
+	if r.Code != 0 {
+		t.Fatalf("cuthin %q: exit %d\n%s%s", args, r.Code, r.Stdout, r.Stderr)
+	}
+	return r.Stdout + r.Stderr
+}
+
+// onlySM80 returns the lines of a probe's report that are sm_80 cubins.
+func onlySM80(t *testing.T, report string) string {
+	t.Helper()
+	lines := regexp.MustCompile(`(?m)^\d+ 2 80 \d+\n`).FindAllString(report, -1)
+	if len(lines) < 2 || len(lines) == strings.Count(report, "\n") {
+		t.Fatalf("the original's report is not that of a fat file:\n%s", report)
+	}
+	return strings.Join(lines, "") + "\n"
+}
+
+// listedImages returns the cubins and PTX that cuobjdump finds, as "sm_80.cubin".
+func listedImages(t testing.TB, path string) []string {
+	t.Helper()
+	r := testkit.Try(t, "", nil, testkit.CUDATool(t, "cuobjdump"), "-all", "-lelf", "-lptx", path)
+	if r.Code != 0 {
+		t.Fatalf("cuobjdump %s: %s", path, r.Stderr)
+	}
+	return regexp.MustCompile(`sm_\d+[af]?\.(cubin|ptx)`).FindAllString(r.Stdout, -1)
+}
+
+// directFlags returns what compiling testdata/fixtures/direct.c needs.
+func directFlags(t *testing.T) []string {
+	return []string{"-Wa,-I" + fixtureBin(t, ""), fmt.Sprint("-DSIZE=", fileSize(t, fixtureBin(t, "scale.fatbin"))), fixtureSrc(t, "direct.c")}
+}
+
+// An elfLayout is a way to link the fixtures.
+type elfLayout struct {
+	flags  string
+	arm64  bool
+	direct bool   // direct.c goes between the two objects
+	before string // a command that is run on the file before thinning
+	thin   string // more flags for cuthin
+}
+
+// An elfProgram is a linked layout.
+type elfProgram struct {
+	elfLayout
+	dir, path, prefix string
+}
+
+func (l elfLayout) link(t *testing.T, objects ...string) elfProgram {
+	p := elfProgram{elfLayout: l, dir: t.TempDir()}
+	p.path = filepath.Join(p.dir, "fat", "libprobe.so")
+	suffix := ".o"
+	if l.arm64 {
+		p.prefix, suffix = "aarch64-linux-gnu-", "-arm64.o"
+	}
+	if objects == nil {
+		objects = []string{fixtureBin(t, "scale"+suffix), fixtureBin(t, "shift"+suffix)}
+	}
+	cc := testkit.Tool(t, p.prefix+"gcc")
+	args := append(strings.Fields(l.flags), "-O1", "-o", p.path, objects[0])
+	if strings.Contains(l.flags, "=lld") {
+		// gcc looks for the unversioned name, with the target's prefix or without.
+		for _, name := range []string{"ld.lld", "aarch64-linux-gnu-ld.lld"} {
+			if err := os.Symlink(testkit.Tool(t, "ld.lld-19", "ld.lld"), filepath.Join(p.dir, name)); err != nil {
+				t.Fatal(err)
+			}
+		}
+		args = append(args, "-B", p.dir)
+	}
+	if l.direct {
+		args = append(args, directFlags(t)...)
+	}
+	args = append(append(args, objects[1:]...), fixtureSrc(t, "probe.c"))
+	if err := os.Mkdir(filepath.Dir(p.path), 0o777); err != nil {
+		t.Fatal(err)
+	}
+	if !p.shared() {
+		args = append(args, fixtureSrc(t, "main.c"))
+	}
+	testkit.Run(t, p.dir, cc, args...)
+	if p.shared() {
+		testkit.Run(t, p.dir, cc, "-o", "main", fixtureSrc(t, "main.c"), "-Lfat", "-lprobe")
+	}
+	if l.before != "" {
+		p.apply(t, l.before, p.path)
+	}
+	return p
+}
+
+func (l elfLayout) shared() bool { return strings.Contains(l.flags, "-shared") }
+
+// apply runs a tool on a file in place, and returns its warnings.
+func (p elfProgram) apply(t *testing.T, command, path string) string {
+	t.Helper()
+	words := strings.Fields(command)
+	if words[0] == "strip" || words[0] == "objcopy" {
+		words[0] = p.prefix + words[0]
+	}
+	r := testkit.Try(t, filepath.Dir(path), nil, testkit.Tool(t, words[0]), append(words[1:], filepath.Base(path))...)
+	if r.Code != 0 {
+		t.Fatalf("%s: exit %d: %s", command, r.Code, r.Stderr)
+	}
+	return r.Stderr
+}
+
+// run returns the report of the program, or of the library, at path.
+func (p elfProgram) run(t *testing.T, path string) string {
+	t.Helper()
+	args, env := []string{path}, []string{"LD_LIBRARY_PATH=" + filepath.Dir(path), "QEMU_LD_PREFIX=/usr/aarch64-linux-gnu"}
+	if p.shared() {
+		args[0] = filepath.Join(p.dir, "main")
+	}
+	if p.arm64 {
+		args = slices.Insert(args, 0, testkit.Tool(t, "qemu-aarch64"))
+	}
+	r := testkit.Try(t, p.dir, env, args[0], args[1:]...)
+	if r.Code != 0 {
+		t.Fatalf("%s: exit %d: %s%s", path, r.Code, r.Stdout, r.Stderr)
+	}
+	return r.Stdout
+}
+
+// survivesTools requires the file at path to give want, as it is and after each
+// tool that packagers run, which must warn of nothing that they did not before.
+func (p elfProgram) survivesTools(t *testing.T, path, want string) {
+	if got := p.run(t, path); got != want {
+		t.Fatalf("the thinned file reports\n%s\nwant\n%s", got, want)
+	}
+	tools := []string{"strip", "objcopy", "readelf -aW"}
+	if !strings.Contains(p.flags, "-static") { // these two refuse a static program, thinned or not
+		tools = append(tools, "llvm-strip-19", "patchelf --set-rpath /a/path/too/long/for/the/old/string/table")
+	}
+	for _, tool := range tools {
+		var warnings [2]string
+		var copied string
+		for i, from := range []string{p.path, path} {
+			copied = testkit.WriteFile(t, filepath.Join(t.TempDir(), "libprobe.so"), testkit.ReadFile(t, from))
+			if err := os.Chmod(copied, 0o755); err != nil {
+				t.Fatal(err)
+			}
+			warnings[i] = p.apply(t, tool, copied)
+		}
+		if warnings[1] != "" && warnings[0] == "" {
+			t.Errorf("%s warns: %s", tool, warnings[1])
+		}
+		if got := p.run(t, copied); got != want {
+			t.Errorf("after %s the report is\n%s\nwant\n%s", tool, got, want)
+		}
+	}
+}
+
+var elfLayouts = map[string]elfLayout{
+	"bfd library":           {flags: "-shared -fPIC"},
+	"bfd library stripped":  {flags: "-shared -fPIC -s"},
+	"bfd library RELR":      {flags: "-shared -fPIC -Wl,-z,pack-relative-relocs"},
+	"bfd library 2MiB":      {flags: "-shared -fPIC -Wl,-z,max-page-size=0x200000,-z,noseparate-code,--hash-style=both"},
+	"bfd library patchelf":  {flags: "-shared -fPIC", before: "patchelf --set-rpath $ORIGIN/../some.libs"},
+	"bfd PIE":               {flags: "-pie -fPIE -g"},
+	"bfd PIE RELR":          {flags: "-pie -fPIE -s -Wl,-z,pack-relative-relocs"},
+	"bfd non-PIE":           {flags: "-no-pie -fno-PIE"},
+	"bfd static":            {flags: "-static -fno-PIE"},
+	"bfd static PIE":        {flags: "-static-pie -fPIE"},
+	"gold library":          {flags: "-fuse-ld=gold -shared -fPIC"},
+	"gold PIE":              {flags: "-fuse-ld=gold -pie -fPIE"},
+	"gold non-PIE":          {flags: "-fuse-ld=gold -no-pie -fno-PIE -s"},
+	"gold static":           {flags: "-fuse-ld=gold -static -fno-PIE"},
+	"lld library":           {flags: "-fuse-ld=lld -shared -fPIC"},
+	"lld library RELR":      {flags: "-fuse-ld=lld -shared -fPIC -s -Wl,-z,pack-relative-relocs"},
+	"lld PIE":               {flags: "-fuse-ld=lld -pie -fPIE"},
+	"lld non-PIE":           {flags: "-fuse-ld=lld -no-pie -fno-PIE"},
+	"lld static":            {flags: "-fuse-ld=lld -static -fno-PIE"},
+	"arm64 bfd library":     {arm64: true, flags: "-shared -fPIC"},
+	"arm64 bfd PIE":         {arm64: true, flags: "-pie -fPIE -s"},
+	"arm64 bfd non-PIE":     {arm64: true, flags: "-no-pie -fno-PIE"},
+	"arm64 bfd static":      {arm64: true, flags: "-static -fno-PIE"},
+	"arm64 gold library":    {arm64: true, flags: "-fuse-ld=gold -shared -fPIC"},
+	"arm64 lld library":     {arm64: true, flags: "-fuse-ld=lld -shared -fPIC"},
+	"arm64 lld PIE RELR":    {arm64: true, flags: "-fuse-ld=lld -pie -fPIE -Wl,-z,pack-relative-relocs"},
+	"direct unwrapped":      {direct: true, flags: "-shared -fPIC"},
+	"direct RIP-relative":   {direct: true, flags: "-shared -fPIC -s -DWRAPPED"},
+	"direct from data":      {direct: true, flags: "-shared -fPIC -DWRAPPED -DTABLE"},
+	"direct from RELR data": {direct: true, flags: "-fuse-ld=lld -pie -fPIE -DWRAPPED -DTABLE -Wl,-z,pack-relative-relocs"},
+	"direct absolute":       {direct: true, flags: "-no-pie -fno-PIE -DWRAPPED"},
+	"direct absolute data":  {direct: true, flags: "-no-pie -fno-PIE -DWRAPPED -DTABLE"},
+	"direct GOT-relative":   {direct: true, flags: "-shared -fPIC -mcmodel=large -DWRAPPED"},
+	"direct lld GOT":        {direct: true, flags: "-fuse-ld=lld -shared -fPIC -mcmodel=large -DWRAPPED -Wl,-z,now"},
+	"direct arm64 adrp":     {direct: true, arm64: true, flags: "-shared -fPIC -DWRAPPED"},
+	"direct arm64 adr":      {direct: true, arm64: true, flags: "-shared -fPIC -mcmodel=tiny -DWRAPPED"},
+	"direct arm64 literal":  {direct: true, arm64: true, flags: "-no-pie -fno-PIE -mcmodel=large -DWRAPPED"},
+	"deep split":            {direct: true, thin: "--deep", flags: "-shared -fPIC -DWRAPPED"},
+	"deep split non-PIE":    {direct: true, thin: "--deep", flags: "-no-pie -fno-PIE -DWRAPPED"},
+	"deep library":          {direct: true, thin: "--deep", flags: `-shared -fPIC -DSECTION=".rodata"`},
+	"deep PIE":              {direct: true, thin: "--deep", flags: `-fuse-ld=lld -pie -fPIE -DSECTION=".rodata"`},
+	"deep arm64":            {direct: true, thin: "--deep", arm64: true, flags: `-shared -fPIC -DSECTION=".resource"`},
+}
+
+func TestThinELFLayouts(t *testing.T) {
+	t.Parallel()
+	for name, layout := range elfLayouts {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			p := layout.link(t)
+			want := onlySM80(t, p.run(t, p.path))
+			out := filepath.Join(p.dir, "thin", "libprobe.so")
+			flags := append(strings.Fields(layout.thin), "--arch", "80")
+			mustCuthin(t, p.dir, append([]string{"thin", p.path, "-o", out}, flags...)...)
+			p.survivesTools(t, out, want)
+
+			// Each container holds over 85 KiB for other GPUs, and a cut leaves under two
+			// pages of it. Without --deep, what is before a pinned container stays.
+			containers, page := strings.Count(want, "\n")-1, 4<<10
+			if layout.arm64 {
+				page = 32 << 10
+			}
+			least := 2 * (85<<10 - page)
+			if layout.thin != "" {
+				least = 3 * (85<<10 - 2*page)
+			}
+			if saved := fileSize(t, p.path) - fileSize(t, out); saved < int64(least) {
+				t.Errorf("only %d bytes were saved", saved)
+			}
+			if got := listedImages(t, out); layout.thin == "" && !slices.Equal(got, slices.Repeat([]string{"sm_80.cubin"}, containers)) {
+				t.Errorf("cuobjdump lists %v", got)
+			}
+
+			// A variant for several GPUs must thin further, and one for a single GPU no further.
+			mustCuthin(t, p.dir, append([]string{"thin", p.path, "-o", "step/libprobe.so", "--arch", "75,90"}, flags...)...)
+			mustCuthin(t, p.dir, append([]string{"thin", "step/libprobe.so", "--in-place"}, flags...)...)
+			if got := p.run(t, filepath.Join(p.dir, "step", "libprobe.so")); got != want {
+				t.Errorf("a variant of a variant reports\n%s", got)
+			}
+			mustCuthin(t, p.dir, append([]string{"thin", out, "-o", "twice"}, flags...)...)
+			if !bytes.Equal(testkit.ReadFile(t, out), testkit.ReadFile(t, filepath.Join(p.dir, "twice"))) {
+				t.Error("thinning twice differs from thinning once")
+			}
+		})
+	}
+}

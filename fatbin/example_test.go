@@ -1,0 +1,35 @@
+package fatbin_test
+
+import (
+	"bytes"
+	"fmt"
+	"log"
+	"os"
+
+	"github.com/cuthin/cuthin/fatbin"
+)
+
+// Which image of a container does each GPU load?
+func Example() {
+	data, err := os.ReadFile("../testdata/bin/scale.fatbin")
+	if err != nil {
+		log.Fatal(err)
+	}
+	container, err := fatbin.Read(bytes.NewReader(data), 0, int64(len(data)))
+	if err != nil {
+		log.Fatal(err)
+	}
+	list, err := fatbin.Parser{}.Parse("GTX 1060, RTX 4090, 12.0")
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, gpu := range list.GPUs() {
+		for _, i := range fatbin.Loads(container.Images, gpu) {
+			fmt.Println(gpu, "loads", container.Images[i])
+		}
+	}
+	// Output:
+	// sm_61 loads sm_61
+	// sm_89 loads sm_86
+	// sm_120 loads compute_90
+}

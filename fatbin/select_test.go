@@ -1,0 +1,56 @@
+package fatbin
+
+import (
+	"strings"
+	"testing"
+)
+
+// imagesNamed makes images from names such as sm_90a, compute_80, lto_80 and index.
+func imagesNamed(t *testing.T, names string) (images []Image) {
+	for name := range strings.FieldsSeq(names) {
+		prefix, arch, _ := strings.Cut(name, "_")
+		im := Image{Kind: map[string]Kind{"sm": Cubin, "compute": PTX, "lto": LTO, "kind-0x20": kindIndex, "kind-0x80": 0x80}[prefix]}
+		if err := im.Arch.UnmarshalText([]byte(arch)); err != nil {
+			t.Fatal(err)
+		}
+		images = append(images, im)
+	}
+	return images
+}
+
+func TestNeeds(t *testing.T) {
+	for _, c := range []struct{ why, has, list, want string }{
+		{"a cubin beats PTX", "compute_80 sm_80", "86", "sm_80"},
+		{"the nearest cubin wins", "sm_80 sm_86 sm_89 sm_90", "86", "sm_86"},
+		{"a cubin stays in its major", "sm_80 compute_70 compute_80 compute_100", "90", "compute_80"},
+		{"no cubin runs on an older minor", "sm_86 compute_86", "80", ""},
+		{"ties stay, in order", "sm_90a compute_90 sm_90 sm_90", "90", "sm_90a sm_90 sm_90"},
+		{"a code runs on one GPU", "sm_100a compute_100a", "103", ""},
+		{"f code runs on its family", "sm_80 sm_86 sm_100f", "103", "sm_100f"},
+		{"f code stays in its family", "sm_100f compute_100f", "120", ""},
+		{"f code may beat a nearer plain cubin", "sm_100 sm_100f sm_103", "103", "sm_100f sm_103"},
+		{"a Tegra cubin may not load on a desktop part", "sm_80 sm_86 sm_87 compute_80", "89", "sm_86 sm_87"},
+		{"a desktop cubin may not load on Tegra", "sm_80 sm_86 compute_70 compute_80", "87", "sm_80 sm_86 compute_80"},
+		{"Tegra's own cubin is enough", "sm_80 sm_87 compute_80", "87", "sm_87"},
+		{"Thor has two names", "sm_100 sm_101 compute_90", "110", "sm_101 compute_90"},
+		{"each GPU gets its own", "sm_75 sm_80 sm_90 compute_90", "75 120", "sm_75 compute_90"},
+		{"PTX is kept by name", "sm_61 compute_61 compute_52", "compute_61", "sm_61 compute_61"},
+		{"+PTX does the same", "sm_86 compute_86", "8.6+PTX", "sm_86 compute_86"},
+		{"LTO IR stays if it fits", "lto_80 lto_100 sm_90", "90", "lto_80 sm_90"},
+		{"unknown kinds stay", "kind-0x80_120 sm_80 sm_90", "90", "kind-0x80_120 sm_90"},
+		{"an index keeps its container whole", "kind-0x20_90 sm_80 sm_90", "90", "kind-0x20_90 sm_80 sm_90"},
+	} {
+		list, err := Parser{}.Parse(c.list)
+		if err != nil {
+			t.Fatal(err)
+		}
+		images := imagesNamed(t, c.has)
+		var got []string
+		for _, i := range list.Needs(images) {
+			got = append(got, images[i].String())
+		}
+		if strings.Join(got, " ") != c.want {
+			t.Errorf("%s: of %s, %v needs %q; want %q", c.why, c.has, list, got, c.want)
+		}
+	}
+}
