@@ -209,7 +209,7 @@ func (s *source) replace(ctx context.Context, v variant, aliases ...string) erro
 		return nil
 	}
 	dst := s.destination(v)
-	dst.Owner, dst.Sync, dst.Aliases = s.info, true, aliases
+	dst.Owner, dst.Attributes, dst.Sync, dst.Aliases = s.info, s.path, true, aliases
 	check := dst.Check
 	dst.Check = func(written *os.File, size int64) error {
 		defer s.close() // Windows will not replace an open file

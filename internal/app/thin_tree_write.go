@@ -136,6 +136,6 @@ func realPath(path string) string {
 }
 
 func replaceRecord(paths []string, old os.FileInfo, data []byte) error {
-	dst := splice.File{Path: paths[0], Aliases: paths[1:], Mode: old.Mode(), Owner: old, Sync: true}
+	dst := splice.File{Path: paths[0], Aliases: paths[1:], Mode: old.Mode(), Owner: old, Attributes: paths[0], Sync: true}
 	return dst.WritePlan(context.Background(), splice.OfBytes(data))
 }

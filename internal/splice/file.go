@@ -22,6 +22,8 @@ type File struct {
 	// Owner, if set, is a file whose owner and group this one gets where that is
 	// allowed. Where it is not, Mode loses its set-ID bits.
 	Owner fs.FileInfo
+	// Attributes, if set, names a file whose extended attributes this one gets.
+	Attributes string
 	// Sync flushes the contents before the rename. Set it when Path holds the
 	// only copy of something.
 	Sync bool
@@ -127,8 +129,14 @@ func (f File) fill(tmp *os.File, write func(*os.File) error) error {
 			return err
 		}
 	}
-	if err := SetOwnerAndMode(tmp, f.Owner, cmp.Or(f.Mode, 0o644)); err != nil || !f.Sync {
+	if err := SetOwnerAndMode(tmp, f.Owner, cmp.Or(f.Mode, 0o644)); err != nil {
 		return err
+	}
+	if f.Attributes != "" {
+		CopyAttributes(tmp, f.Attributes)
+	}
+	if !f.Sync {
+		return nil
 	}
 	return tmp.Sync()
 }

@@ -89,7 +89,7 @@ func (c *Copy) Put(f File, write func(*os.File) error) error {
 		return c.explain(f.Name, err)
 	}
 	if err = write(dst); err == nil {
-		err = splice.SetOwnerAndMode(dst, f.Info, f.Info.Mode())
+		err = c.dress(dst, f.Entry)
 	}
 	if closed := dst.Close(); err == nil {
 		err = closed
@@ -139,7 +139,14 @@ func (c *Copy) finish(e Entry) error {
 		return err
 	}
 	defer dir.Close()
-	return splice.SetOwnerAndMode(dir, e.Info, e.Info.Mode())
+	return c.dress(dir, e)
+}
+
+// dress gives dst the owner, mode and attributes of e.
+func (c *Copy) dress(dst *os.File, e Entry) error {
+	err := splice.SetOwnerAndMode(dst, e.Info, e.Info.Mode())
+	splice.CopyAttributes(dst, c.from.Path(e.Name))
+	return err
 }
 
 // Close removes the copy, unless it was published.
