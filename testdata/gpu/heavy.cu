@@ -6,7 +6,7 @@
 template <int N> __global__ void heavy(float *x) {
   float a = x[threadIdx.x], b = a + N;
 #pragma unroll
-  for (int i = 0; i < 300; i++) {
+  for (int i = 0; i < 80; i++) {
     a = sinf(a + b * (i + N)) + cosf(b);
     b = b / (2.5f + a * a) + i % 7;
   }
