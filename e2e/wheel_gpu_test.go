@@ -44,7 +44,8 @@ func TestWheelOnGPU(t *testing.T) {
 			prefix := t.TempDir()
 			t.Log(testkit.Run(t, "", python, "-m", "pip", "--isolated", "--disable-pip-version-check", "install", "--no-index", "--prefix", prefix, w.Output))
 			site, _ := filepath.Glob(filepath.Join(prefix, "lib", "*", "site-packages"))
-			env := []string{"PYTHONPATH=" + strings.Join(site, string(os.PathListSeparator)), "CUDA_DISABLE_PTX_JIT=1"}
+			debian, _ := filepath.Glob(filepath.Join(prefix, "local", "lib", "*", "dist-packages"))
+			env := []string{"PYTHONPATH=" + strings.Join(append(site, debian...), string(os.PathListSeparator)), "CUDA_DISABLE_PTX_JIT=1"}
 			r := testkit.Try(t, prefix, env, python, "-c", wheelBlurCheck)
 			t.Log(r.Stdout, r.Stderr)
 			if !strings.HasPrefix(r.Stdout, "right") || strings.Contains(r.Stdout, "site-packages/nvidia/") != (cudart == "shared") {

@@ -49,8 +49,9 @@ func wheelAudit(t testing.TB, path string) string {
 func TestWheelsOfTheExample(t *testing.T) {
 	t.Parallel()
 	p := wheelExample(t, testkit.CUDA(t, "12.9"))
-	result := wheelRelease(p, "--arch", "80,90")
-	w := result.Wheels[0]
+	_, table, _ := strings.Cut(p.read("cuthin.toml"), "[wheel]")
+	wheelWant(t, "docs/wheels.md", string(testkit.ReadFile(t, testkit.Path(t, "docs", "wheels.md"))), table)
+	w := wheelRelease(p, "--arch", "80,90").Wheels[0]
 	tag := wheelAudit(t, w.Output)
 	p.equal("the wheel", w.Output, p.path("dist/wheels/blur-1.0+sm80-py3-none-"+tag+".whl"))
 	if !strings.HasPrefix(tag, "manylinux_2_") {
@@ -71,7 +72,7 @@ func TestWheelsOfTheExample(t *testing.T) {
 	wheelWant(t, "the error on another GPU", e.run(call, "CUTHIN_ARCH=sm_90"), "no variant here serves sm_90", "serves sm_80, sm_86")
 
 	// The user's files' times are no part of the result.
-	p.write("blur/__init__.py", p.read("blur/__init__.py"))
+	p.write("python/blur/__init__.py", p.read("python/blur/__init__.py"))
 	p.equal("a second release", wheelRelease(p, "--arch", "80,90").Wheels[0].SHA256, w.SHA256)
 
 	for key, want := range map[string]string{
@@ -88,9 +89,9 @@ func TestWheelsOfTheExample(t *testing.T) {
 		"blur/blur_loader.py":                       "two files would be blur/blur_loader.py",
 		"blur/fast.cpython-312-x86_64-linux-gnu.so": "is an extension module",
 	} {
-		p.write(file, "")
+		p.write("python/"+file, "")
 		wheelWant(t, "the error", p.try("release", "--wheels", "--arch", "80,90").Stderr, want)
-		os.Remove(p.path(file))
+		os.Remove(p.path("python/" + file))
 	}
 }
 

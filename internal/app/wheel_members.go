@@ -245,11 +245,7 @@ func (ms wheelMembers) changes(i int) (contents map[string]*wheel.Content, thinn
 func (ms wheelMembers) checkServed(variants []wheelVariant) error {
 	var has []string
 	for _, m := range ms {
-		for _, code := range m.has {
-			if !slices.Contains(has, code) {
-				has = append(has, code)
-			}
-		}
+		has = append(has, m.has...)
 	}
 	if len(has) == 0 {
 		return errors.New("no binary in it holds device code, so there is nothing to thin; ship it as it is")
@@ -261,7 +257,8 @@ func (ms wheelMembers) checkServed(variants []wheelVariant) error {
 		}
 	}
 	if len(unserved) > 0 {
-		return &thin.UnservedError{GPUs: unserved, Has: has}
+		slices.SortFunc(has, compareCode)
+		return &thin.UnservedError{GPUs: unserved, Has: slices.Compact(has)}
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -62,10 +63,24 @@ func isTegra(gpu fatbin.Arch) bool {
 func (v wheelVariant) targetsIn(has []string) fatbin.List {
 	targets := slices.Clone(v.targets)
 	for _, gpu := range v.later {
-		builtFor := func(code string) bool { return strings.HasSuffix(strings.TrimRight(code, "af"), "_"+gpu.Short()) }
+		builtFor := func(code string) bool { _, arch := splitCode(code); return arch.GPU() == gpu }
 		if slices.Contains(fatbin.Known(), gpu) || slices.ContainsFunc(has, builtFor) {
 			targets = append(targets, fatbin.Target{Arch: gpu, Cubin: true})
 		}
 	}
 	return targets
+}
+
+// splitCode takes apart a name from [thin.Input.Has], such as compute_90a.
+func splitCode(code string) (kind string, arch fatbin.Arch) {
+	i := strings.LastIndexByte(code, '_')
+	arch.UnmarshalText([]byte(code[i+1:])) // stays zero for an image that names no architecture
+	return code[:i+1], arch
+}
+
+// compareCode orders such names with cubins first, oldest first.
+func compareCode(a, b string) int {
+	kindA, archA := splitCode(a)
+	kindB, archB := splitCode(b)
+	return cmp.Or(cmp.Compare(kindB, kindA), archA.Compare(archB))
 }

@@ -150,7 +150,7 @@ func TestDeflateStops(t *testing.T) {
 	wantError(t, err, "canceled")
 }
 
-// More than 65,535 members need ZIP64. Members and archives over 4 GiB are tested with the corpus.
+// More than 65,535 members need ZIP64. Members and archives over 4 GiB are tested under the tag large.
 func TestManyMembers(t *testing.T) {
 	const n = 1<<16 + 1
 	sources := make([]Source, n)

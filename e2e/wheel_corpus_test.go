@@ -1,0 +1,122 @@
+//go:build corpus && unix
+
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/cuthin/cuthin/internal/testkit"
+)
+
+// wheelCupy packs the corpus's installed cupy into a wheel.
+func wheelCupy(t testing.TB) string {
+	t.Helper()
+	tree := filepath.Join(t.TempDir(), "cupy")
+	if err := os.CopyFS(tree, os.DirFS(testkit.Corpus(t, "site-packages"))); err != nil {
+		t.Fatal(err)
+	}
+	// What an installer added is no part of a wheel.
+	info := filepath.Join(tree, "cupy-12.3.0.dist-info")
+	for _, name := range []string{"INSTALLER", "REQUESTED", "direct_url.json"} {
+		os.Remove(filepath.Join(info, name))
+	}
+	return wheelPackTree(t, tree)
+}
+
+const wheelFourGPUs = "sm_75,sm_80,sm_86,sm_90"
+
+func TestWheelOfCupy(t *testing.T) {
+	t.Parallel()
+	input := wheelCupy(t)
+	const thrust = "cupy/cuda/thrust.cpython-310-x86_64-linux-gnu.so"
+
+	result := wheelThin(t, nil, input, "--arch", wheelFourGPUs)
+	for _, w := range result.Wheels {
+		t.Logf("%s: %.1f%% of the fat wheel", w.GPU, 100*float64(w.Size)/float64(result.InputSize))
+		if w.GPU == "sm_90" && w.Size > result.InputSize/5 {
+			t.Errorf("the sm_90 wheel has %d bytes, over 20%% of %d", w.Size, result.InputSize)
+		}
+		if got := wheelCubins(t, filepath.Join(wheelUnpack(t, w.Output), thrust)); got != w.GPU {
+			t.Errorf("the %s wheel has %s", w.GPU, got)
+		}
+	}
+
+	variant := wheelThin(t, nil, input, "--arch", "90", "--style", "variant")
+	wheelValidate(t, variant.VariantList)
+	wheelValidate(t, testkit.WriteFile(t, filepath.Join(t.TempDir(), "variant.json"), wheelMember(t, variant.Wheels[0].Output, "cupy-12.3.0.dist-info/variant.json")))
+
+	t.Run("docs", func(t *testing.T) { wheelFollowsDocs(t, filepath.Dir(input)) })
+
+	// cupy's modules are for another Python than the test's, which installs them and never imports them.
+	anyPython := filepath.Join(t.TempDir(), "cupy-12.3.0-py3-none-linux_x86_64.whl")
+	if err := os.Link(input, anyPython); err != nil {
+		t.Fatal(err)
+	}
+	for _, style := range []string{"local", "name"} {
+		t.Run(style, func(t *testing.T) {
+			result := wheelThin(t, nil, anyPython, "--arch", "90", "--style", style, "--index", t.TempDir())
+			wheelUnpack(t, result.Wheels[0].Output)
+			wheelInstallEveryWay(t, result, []string{"--no-deps"}, func(e wheelEnv) {
+				installed := filepath.Join(filepath.Dir(e.installed()[0]), thrust)
+				testkit.Run(e, "", testkit.Cuthin(e), "verify", filepath.Join(testkit.Corpus(e, "site-packages"), thrust), installed, "--arch", "90")
+			})
+		})
+	}
+}
+
+var (
+	wheelDocsExample = regexp.MustCompile("(?s)\\$ cuthin ([^\n]*)\n(.*?)```")
+	wheelDocsSize    = regexp.MustCompile(` +[\d.]+ [KM]iB|\d+%`)
+)
+
+// wheelFollowsDocs runs the commands of docs/wheels.md. Sizes may differ, with the zlib that packed the input.
+func wheelFollowsDocs(t *testing.T, dir string) {
+	examples := wheelDocsExample.FindAllStringSubmatch(string(testkit.ReadFile(t, testkit.Path(t, "docs", "wheels.md"))), -1)
+	if examples == nil {
+		t.Fatal("the page has no command")
+	}
+	for _, example := range examples {
+		r := testkit.Try(t, dir, nil, testkit.Cuthin(t), strings.Fields(example[1])...)
+		if got := r.Stderr + r.Stdout; wheelDocsSize.ReplaceAllString(got, "") != wheelDocsSize.ReplaceAllString(example[2], "") {
+			t.Errorf("cuthin %s printed:\n%s\nThe page shows:\n%s", example[1], got, example[2])
+		}
+	}
+}
+
+// BenchmarkWheel makes four variants of cupy, in turn with one `wheel unpack` and `wheel pack`.
+func BenchmarkWheel(b *testing.B) {
+	input, cuthin := wheelCupy(b), testkit.Cuthin(b)
+	var ratios, seconds []float64
+	var peak int64
+	for b.Loop() {
+		cmd := exec.Command(cuthin, "wheel", input, "--arch", wheelFourGPUs, "-o", b.TempDir())
+		start := time.Now()
+		if out, err := cmd.CombinedOutput(); err != nil {
+			b.Fatalf("%v: %s", err, out)
+		}
+		ours := time.Since(start).Seconds()
+		peak = max(peak, int64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss))
+
+		start = time.Now()
+		wheelPackTree(b, wheelUnpack(b, input))
+		ratios, seconds = append(ratios, ours/time.Since(start).Seconds()), append(seconds, ours)
+	}
+	if runtime.GOOS != "darwin" {
+		peak <<= 10 // from KiB
+	}
+	slices.Sort(ratios)
+	slices.Sort(seconds)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(seconds[len(seconds)/2], "s")
+	b.ReportMetric(ratios[len(ratios)/2], "ours/unpack+pack")
+	b.ReportMetric(float64(peak)/(1<<20), "peak-MiB")
+}
