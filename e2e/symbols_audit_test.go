@@ -180,4 +180,14 @@ func TestSymbolsAuditOfDLLs(t *testing.T) {
 	d.run("lld-link -dll -noentry -def:all.def scale.obj probe.obj -out:one.dll")
 	d.run("cp one.dll two.dll")
 	d.audit("one.dll two.dll", symbols.LeakedKernel)
+
+	// There is no Windows runtime to link here: the "static" one is only its message.
+	d.write("cudart.def", "LIBRARY cudart64_12\nEXPORTS cudaFree")
+	d.write("shared.c", "int cudaFree(void *); int f(void) { return cudaFree(0); }")
+	d.write("static.c", `const char *f(void) { return "CUDA driver version is insufficient for CUDA runtime version"; }`)
+	d.run("cuthin symbols implib cudart.def -o cudart.lib")
+	d.run("x86_64-w64-mingw32-gcc -shared shared.c cudart.lib -o shared.dll")
+	d.run("x86_64-w64-mingw32-gcc -shared static.c -o static.dll")
+	d.audit("shared.dll sample.dll")
+	d.audit("shared.dll static.dll", symbols.MixedCudart)
 }

@@ -184,7 +184,7 @@ func (c *comparison) compare(e Export, others []int) {
 		}
 	}
 	symbol := cmp.Or(e.Name, best.Name, e.String())
-	if c.a.Format.describes() && c.b.Format.describes() && hasLinkNames(c.a) && hasLinkNames(c.b) && e.LinkName != best.LinkName {
+	if c.linkNamesDiffer(e, best) {
 		c.add(Missing, cmp.Or(e.LinkName, e.Name), "", "", true)
 	}
 	if kindsDiffer(e, best) {
@@ -198,6 +198,15 @@ func (c *comparison) compare(e Export, others []int) {
 	case !e.ByOrdinal && best.ByOrdinal && c.b.Format == Def:
 		c.add(ChangedOrdinal, symbol, "a name", "NONAME", true)
 	}
+}
+
+// linkNamesDiffer reports whether programs that link to a could not link to b.
+func (c *comparison) linkNamesDiffer(a, b Export) bool {
+	if !hasLinkNames(c.a) || !hasLinkNames(c.b) || a.LinkName == b.LinkName {
+		return false
+	}
+	// Told "f" by a .def file, an x86 linker finds _f@8 itself and puts that in the import library.
+	return c.a.Format == c.b.Format || plainName(cmp.Or(a.LinkName, a.Name)) != plainName(cmp.Or(b.LinkName, b.Name))
 }
 
 func hasVersions(t *Table) bool  { return t.Format == ELF || t.Format == VersionScript }

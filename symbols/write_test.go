@@ -78,6 +78,25 @@ func TestLinkersBuildTheRightImportTable(t *testing.T) {
 	}
 }
 
+func TestUndecoratedStdcallAgreesEverywhere(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	testkit.WriteFile(t, filepath.Join(dir, "a.c"), "int __stdcall f(int a, int b) { return a + b; }")
+	testkit.WriteFile(t, filepath.Join(dir, "a.def"), "LIBRARY a\nEXPORTS f")
+	testkit.Run(t, dir, llvm(t, "clang"), "--target=i686-windows-msvc", "-c", "a.c")
+	testkit.Run(t, dir, llvm(t, "lld-link"), "-dll", "-noentry", "-def:a.def", "a.o", "-implib:a.lib")
+	lib := load(t, dir, "a.lib")
+	equal(t, lib.Exports, []Export{{Name: "f", Kind: Code, LinkName: "f@8"}})
+	equal(t, differences(load(t, dir, "a.def"), lib)+differences(lib, load(t, dir, "a.dll")), "")
+
+	// The DLL does not record the decoration, so a .def file must.
+	table := parse(t, "LIBRARY a\nEXPORTS f@8 == f")
+	table.Machine = X86
+	testkit.WriteFile(t, filepath.Join(dir, "ours.lib"), succeeds(t)(table.ImportLibrary()))
+	equal(t, readobj(t, dir, "ours.lib"), readobj(t, dir, "a.lib"))
+	equal(t, differences(lib, parse(t, succeeds(t)(load(t, dir, "a.dll").ImportLibrary()))), "!missing: f@8")
+}
+
 func TestDefOfADLL(t *testing.T) {
 	equal(t, string(succeeds(t)(load(t, "testdata/api.dll").Def())), `LIBRARY api.dll
 EXPORTS
