@@ -111,7 +111,7 @@ func (f reportFile) Savings() string {
 }
 
 // reportHues gives each major version a colour, the same on every page.
-var reportHues = map[int]int{3: 330, 5: 20, 6: 60, 7: 105, 8: 160, 9: 215, 10: 265, 11: 295, 12: 330}
+var reportHues = map[int]int{3: 355, 5: 25, 6: 60, 7: 105, 8: 160, 9: 215, 10: 265, 11: 295, 12: 330}
 
 func (c reportCode) number() int {
 	n, _ := strconv.Atoi(strings.Trim(c.Arch, "sm_af"))

@@ -29,8 +29,8 @@ func (e *evidence) reasons(ptxSize string) (lines []string) {
 
 	say(c.total() == 0, "its containers are empty, as after thinning or pruning for another GPU")
 	if c.Nothing > 0 {
-		say(true, "%s%s", share(c.Nothing), whyNot(e.misfits, e.gpu))
-		say(c.Nothing < c.total(), "their kernels fail if launched; a library that picks kernels by GPU never launches them")
+		say(c.Nothing < c.total(), "%snothing fits: their kernels fail, unless the library avoids them on this GPU", share(c.Nothing))
+		lines = append(lines, whyNot(e.misfits, e.gpu)...)
 	}
 	say(c.JIT > 0 && len(e.ptx) > 0, "%sthe driver compiles %s of %s PTX", share(c.JIT), ptxSize, Names(e.ptx))
 	say(c.JIT > 0 && len(e.ptx) == 0, "%sthe driver links the relocatable cubins itself", share(c.JIT))
@@ -66,15 +66,15 @@ func Join[T fmt.Stringer](things []T) string {
 }
 
 // whyNot explains why none of the images runs on gpu, by the cubin and the PTX that come closest.
-func whyNot(images []fatbin.Image, gpu fatbin.Arch) string {
-	cubin, ptx := "there is no cubin", "there is no PTX"
+func whyNot(images []fatbin.Image, gpu fatbin.Arch) []string {
+	cubin, ptx := "there is no cubin", "there is no PTX to compile instead"
 	if im, ok := closest(images, fatbin.Cubin, gpu); ok {
 		cubin = fmt.Sprintf("the closest cubin, %v, runs only on %s", im, reach(im))
 	}
 	if im, ok := closest(images, fatbin.PTX, gpu); ok {
 		ptx = fmt.Sprintf("the closest PTX, %v, runs only on %s", im, reach(im))
 	}
-	return cubin + "; " + ptx
+	return []string{cubin, ptx}
 }
 
 // closest prefers the GPU's own major, and then the smallest difference.

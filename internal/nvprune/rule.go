@@ -6,7 +6,7 @@
 package nvprune
 
 import (
-	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,7 +16,7 @@ import (
 
 // A Rule is what an nvprune command line asks to keep.
 type Rule struct {
-	// Codes holds the kind and architecture of each name given, such as sm_86.
+	// Codes holds the kind and architecture of each name given, such as sm_86, in order.
 	Codes []fatbin.Image
 
 	Possible         bool // -ipc
@@ -24,52 +24,49 @@ type Rule struct {
 	NoRelocatableELF bool
 }
 
-var ltoName = regexp.MustCompile(`(?i)\blto_(\w+)`)
+// notNames matches what is not the name of code to keep in a -gencode value.
+var notNames = regexp.MustCompile(`\barch=\w+|\bcode=`)
 
-// Codes reads the values of -arch and -gencode.
+// Codes reads the values of -arch and -gencode, and keeps their order.
 func Codes(parser fatbin.Parser, values []string) (codes []fatbin.Image, err error) {
 	for _, value := range values {
-		for _, m := range ltoName.FindAllStringSubmatch(value, -1) {
-			code := fatbin.Image{Kind: fatbin.LTO}
-			if err := code.Arch.UnmarshalText([]byte(m[1])); err != nil {
+		names := strings.FieldsFunc(notNames.ReplaceAllString(strings.ToLower(value), ""), func(r rune) bool {
+			return strings.ContainsRune(`,[]"\`, r)
+		})
+		if len(names) == 0 {
+			return nil, fmt.Errorf("%q names no code to keep; write sm_86, or arch=compute_86,code=sm_86", value)
+		}
+		for _, name := range names {
+			list, err := parser.Parse(name)
+			if err != nil {
 				return nil, err
 			}
-			codes = append(codes, code)
-		}
-		rest := ltoName.ReplaceAllString(value, "")
-		if rest != value && !strings.ContainsAny(virtualHalf.ReplaceAllString(rest, ""), "0123456789") {
-			continue
-		}
-		if virtualHalf.MatchString(value) && !strings.Contains(value, "code=") {
-			return nil, errors.New(value + " names no code to keep; write arch=compute_86,code=sm_86")
-		}
-		list, err := parser.Parse(rest)
-		if err != nil {
-			return nil, err
-		}
-		for _, t := range list {
-			if t.Cubin {
-				codes = append(codes, fatbin.Image{Kind: fatbin.Cubin, Arch: t.Arch})
-			}
-			if t.PTX {
-				codes = append(codes, fatbin.Image{Kind: fatbin.PTX, Arch: t.Arch})
+			for _, t := range list {
+				if strings.HasPrefix(strings.TrimSpace(name), "lto") {
+					codes = append(codes, fatbin.Image{Kind: fatbin.LTO, Arch: t.Arch})
+				} else if t.Cubin {
+					codes = append(codes, fatbin.Image{Kind: fatbin.Cubin, Arch: t.Arch})
+				}
+				if t.PTX {
+					codes = append(codes, fatbin.Image{Kind: fatbin.PTX, Arch: t.Arch})
+				}
 			}
 		}
 	}
 	return codes, nil
 }
 
-// virtualHalf matches the half of a -gencode value that nvprune ignores.
-var virtualHalf = regexp.MustCompile(`\barch=\w+`)
-
 // Keep returns the positions of the images of one container that stay.
 func (r Rule) Keep(images []fatbin.Image, relocatable bool) []int {
 	keep := fatbin.List(nil).Needs(images) // the kinds that cannot be judged
+	// nvprune applies -ipc to the first cubin that is named, and to no other.
+	first := slices.IndexFunc(r.Codes, func(code fatbin.Image) bool { return code.Kind == fatbin.Cubin })
 	for i, im := range images {
 		if im.Kind == fatbin.Cubin && relocatable && r.NoRelocatableELF {
 			continue
 		}
-		if slices.ContainsFunc(r.Codes, func(code fatbin.Image) bool { return r.matches(code, im) || r.Possible && possible(code, im) }) {
+		named := slices.ContainsFunc(r.Codes, func(code fatbin.Image) bool { return r.matches(code, im) })
+		if named || r.Possible && first >= 0 && possible(r.Codes[first], im) {
 			keep = append(keep, i)
 		}
 	}
@@ -89,7 +86,7 @@ func (r Rule) matches(code, im fatbin.Image) bool {
 // the GPU can run: sm_90 loses sm_90a, and sm_103 loses sm_100 and sm_100f.
 func possible(code, im fatbin.Image) bool {
 	switch {
-	case code.Kind != fatbin.Cubin, im.Kind == fatbin.LTO, !im.RunsOn(code.Arch):
+	case im.Kind == fatbin.LTO, !im.RunsOn(code.Arch):
 		return false
 	case im.Arch.Suffix == fatbin.Specific:
 		return code.Arch == im.Arch

@@ -1,0 +1,103 @@
+package e2e
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/cuthin/cuthin/internal/testkit"
+)
+
+var reportToolkits = []string{"12.9", "13.1"}
+
+func reportTool(t testing.TB, toolkit, name string) string {
+	return filepath.Join(testkit.CUDA(t, toolkit), "bin", name)
+}
+
+func reportFixture(t testing.TB, name string) string { return testkit.Path(t, "testdata", "bin", name) }
+
+// reportJSON runs cuthin with --json, and returns its result and its exit code.
+func reportJSON[T any](t testing.TB, args ...string) (result T, code int) {
+	t.Helper()
+	r := testkit.Try(t, "", nil, testkit.Cuthin(t), append(args, "--json")...)
+	if err := json.Unmarshal([]byte(r.Stdout), &result); err != nil {
+		t.Fatalf("cuthin %q: exit %d: %v\n%s%s", args, r.Code, err, r.Stdout, r.Stderr)
+	}
+	return result, r.Code
+}
+
+// reportCompile compiles a tiny kernel. A word such as sm_80 stands for its -gencode option.
+func reportCompile(t testing.TB, toolkit, output, words string) string {
+	t.Helper()
+	dir := t.TempDir()
+	testkit.WriteFile(t, filepath.Join(dir, "k.cu"), "__global__ void twice(float *p) { p[threadIdx.x] *= 2; }\n")
+	args := []string{"k.cu", "-o", output, "-Wno-deprecated-gpu-targets"}
+	for word := range strings.FieldsSeq(words) {
+		if _, arch, ok := strings.Cut(word, "_"); ok && word[0] != '-' {
+			word = "-gencode=arch=compute_" + arch + ",code=" + word
+		}
+		args = append(args, word)
+	}
+	testkit.Run(t, dir, reportTool(t, toolkit, "nvcc"), args...)
+	return filepath.Join(dir, output)
+}
+
+// reportPTX is a module that any toolkit from 12.9 on assembles at once.
+func reportPTX(t testing.TB, target string) string {
+	return testkit.WriteFile(t, filepath.Join(t.TempDir(), "k.ptx"), ".version 8.8\n.target "+target+"\n.address_size 64\n.visible .entry k() { ret; }\n")
+}
+
+// reportFatbin makes one container with ptxas and fatbinary alone,
+// which is many times quicker than nvcc for so many architectures.
+func reportFatbin(t testing.TB, toolkit, codes string) string {
+	t.Helper()
+	dir, args := t.TempDir(), []string{"--create=k.fatbin", "-64"}
+	for code := range strings.FieldsSeq(codes) {
+		prefix, arch, _ := strings.Cut(code, "_")
+		kind, file := "ptx", reportPTX(t, "sm_"+arch)
+		if toolkit == "13.1" {
+			testkit.WriteFile(t, file, bytes.Replace(testkit.ReadFile(t, file), []byte("8.8"), []byte("9.0"), 1))
+		}
+		if prefix == "sm" {
+			testkit.Run(t, dir, reportTool(t, toolkit, "ptxas"), "-arch", code, file, "-o", code)
+			kind, file = "elf", code
+		}
+		args = append(args, "--image3=kind="+kind+",sm="+arch+",file="+file)
+	}
+	testkit.Run(t, dir, reportTool(t, toolkit, "fatbinary"), args...)
+	return filepath.Join(dir, "k.fatbin")
+}
+
+func reportWant(t testing.TB, got string, wants ...string) {
+	t.Helper()
+	for _, want := range wants {
+		if !strings.Contains(got, want) {
+			t.Errorf("want %q in:\n%s", want, got)
+		}
+	}
+}
+
+// TestCheckingDocs runs each command in docs/checking.md, which must print what the page shows.
+func TestCheckingDocs(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	if err := os.Symlink(testkit.Path(t, "testdata"), filepath.Join(dir, "testdata")); err != nil {
+		t.Fatal(err)
+	}
+	tools := map[string]string{"cuthin": testkit.Cuthin(t), "nvcc": reportTool(t, "13.1", "nvcc")}
+	page := string(testkit.ReadFile(t, testkit.Path(t, "docs", "checking.md")))
+	examples := regexp.MustCompile("(?m)^\\$ (\\w+) (.*)\n((?:(?:[^$`\n].*)?\n)*)").FindAllStringSubmatch(page, -1)
+	if len(examples) == 0 {
+		t.Fatal("the page shows no command")
+	}
+	for _, e := range examples {
+		r := testkit.Try(t, dir, nil, tools[e[1]], strings.Fields(e[2])...)
+		if got := r.Stderr + r.Stdout; got != e[3] {
+			t.Errorf("%s %s printed:\n%s\nThe page shows:\n%s", e[1], e[2], got, e[3])
+		}
+	}
+}
