@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -74,6 +75,15 @@ func TestWheelsOfTheExample(t *testing.T) {
 	// The user's files' times are no part of the result.
 	p.write("python/blur/__init__.py", p.read("python/blur/__init__.py"))
 	p.equal("a second release", wheelRelease(p, "--arch", "80,90").Wheels[0].SHA256, w.SHA256)
+
+	p.write("dist/wheels/blurb-1-py3-none-any.whl", "another project's")
+	p.edit("cuthin.toml", `"1.0"`, `"1.1"`+"\nstyle = 'variant'")
+	wheelValidate(t, wheelRelease(p, "--arch", "80,90").VariantList)
+	wheels, _ := fs.Glob(os.DirFS(p.dir), "dist/wheels/*.whl")
+	p.equal("the wheels of a new version", wheels, []string{
+		"dist/wheels/blur-1.1-py3-none-" + tag + "-sm80.whl", "dist/wheels/blur-1.1-py3-none-" + tag + "-sm90.whl", "dist/wheels/blurb-1-py3-none-any.whl",
+	})
+	p.equal("the index still has 1.0", strings.Count(p.read("dist/index/sm_80/blur/index.html"), ".whl</a>"), 2)
 
 	for key, want := range map[string]string{
 		"max_size = '1KiB'": "KiB  blur/libblur.so",

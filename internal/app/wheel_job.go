@@ -33,6 +33,8 @@ type wheelJob struct {
 
 	// companion, if set, returns a file that must change with a thinned member.
 	companion func(member string, v wheelVariant, plan *thin.Plan) (path string, data []byte, err error)
+	// written, if set, is called once the wheels are in dir, before anything lists them.
+	written func([]builtWheel) error
 
 	options thin.Options
 	budget  Size
@@ -102,7 +104,10 @@ func (j *wheelJob) run(ctx context.Context, fat *wheel.Wheel, style wheel.Style,
 			return err
 		})
 	}
-	if err := group.Wait(); err != nil {
+	if err = group.Wait(); err == nil && j.written != nil {
+		err = j.written(report.Wheels)
+	}
+	if err != nil {
 		return report, err
 	}
 	if style == wheel.StyleVariant {

@@ -2,8 +2,12 @@ package app
 
 import (
 	"context"
+	"os"
 	"path"
 	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
 )
 
 // wheelsDir is the folder of dist that holds the wheels.
@@ -33,20 +37,45 @@ func (p *project) wheels(ctx context.Context, c *Console, flags ThinFlags) (whee
 	if err != nil {
 		return wheelReport{}, p.At("wheel", err)
 	}
-	job.dir, job.index = p.shown(path.Join(p.DistDir, wheelsDir)), p.shown(table.Index)
-	job.input, job.companion = filepath.Join(job.dir, fatVariant, fat.Name.String()), pack.loaderFor
-
-	report, err := job.run(ctx, fat, table.Style, wheelVariants(fat, table.Style, p.arch))
-	if err != nil {
-		return wheelReport{}, err
-	}
 	archive, err := job.dated(fat).Archive()
 	if err != nil {
 		return wheelReport{}, err
 	}
+	job.dir, job.index = p.shown(path.Join(p.DistDir, wheelsDir)), p.shown(table.Index)
+	job.input = filepath.Join(job.dir, fatVariant, fat.Name.String())
+	job.companion = pack.loaderFor
+	job.written = func(wheels []builtWheel) error {
+		if _, err := writeWheel(ctx, job.input, archive); err != nil {
+			return err
+		}
+		keep := []string{job.input}
+		for _, w := range wheels {
+			keep = append(keep, w.Output)
+		}
+		return removeOldWheels(fat.Name.Project, keep, job.dir, filepath.Dir(job.input))
+	}
+	report, err := job.run(ctx, fat, table.Style, wheelVariants(fat, table.Style, p.arch))
 	report.InputSize = Size(archive.Size)
-	_, err = writeWheel(ctx, job.input, archive)
 	return report, err
+}
+
+// removeOldWheels clears dirs of what earlier releases of a project left, so that all there can be uploaded.
+func removeOldWheels(project string, keep []string, dirs ...string) error {
+	ours := regexp.MustCompile(`^` + strings.ReplaceAll(project, "-", "_") + `(_sm\d+)?-.*(\.whl|-variants\.json)$`)
+	for _, dir := range dirs {
+		entries, err := os.ReadDir(dir)
+		if err != nil {
+			return err
+		}
+		for _, entry := range entries {
+			if file := filepath.Join(dir, entry.Name()); ours.MatchString(entry.Name()) && !slices.Contains(keep, file) {
+				if err := os.Remove(file); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
 }
 
 func (p *project) packagedLibraries() (libraries []packagedLibrary) {

@@ -107,7 +107,7 @@ func (r *reader) packageName(t *Wheel, files []PackageFile) string {
 	}
 	name = cmp.Or(t.Package, name)
 	if !importName.MatchString(name) {
-		r.fail("wheel.package", fmt.Errorf(`Python cannot import %q; set package to a name such as "blur" or "acme.blur"`, name))
+		r.fail("wheel.package", fmt.Errorf(`%q is not a name that Python can import; set package to a name such as "blur" or "acme.blur"`, name))
 	}
 	if inner := strings.ReplaceAll(name, ".", "/"); !has("__init__.py") && has(inner+"/__init__.py") {
 		r.fail("wheel.package_dir", fmt.Errorf("package_dir is the package's own folder; write %q", path.Join(slashed(t.PackageDir), inner)))

@@ -93,7 +93,7 @@ func TestWheelTableMistakes(t *testing.T) {
 		wheelTable + `description = "a\nb"`:                `:8: "a\nb" must be one line`,
 		wheelTable + "readme = 'gone.md'":                  ":8: readme: cannot read gone.md",
 		wheelTable + "style = 'suffix'":                    `:8: "suffix" is not a wheel style`,
-		wheelTable + "package = 'a-b'":                     `:8: Python cannot import "a-b"`,
+		wheelTable + "package = 'a-b'":                     `:8: "a-b" is not a name that Python can import`,
 		wheelTable + "package_dir = 'gone'":                ":8: package_dir: there is no folder gone",
 		wheelTable + "package_dir = 'linked'":              ":8: package_dir: up is neither a file nor a link to one",
 		wheelTable + "exclude = '['":                       `:8: exclude: "[" is not a pattern`,

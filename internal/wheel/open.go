@@ -52,7 +52,7 @@ func Open(r io.ReaderAt, size int64, file string) (*Wheel, error) {
 func OpenFile(path string) (*Wheel, *os.File, error) {
 	info, err := os.Stat(path)
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, fmt.Errorf("cannot read %s: %w; check the path", path, errors.Unwrap(err))
 	}
 	if !info.Mode().IsRegular() {
 		return nil, nil, fmt.Errorf("%s: not a file; name one .whl file", path)
