@@ -11,15 +11,19 @@ import (
 	"github.com/cuthin/cuthin/internal/testkit"
 )
 
-// This takes minutes, and about 15 GB of disk.
+// This takes about 10 GB of disk. Compiling so much would take an hour, so one
+// object from nvcc, with no global symbol, is linked many times over.
 func TestBuildOver2GB(t *testing.T) {
-	const sources, tableBytes = 9, 128 << 20 // a device-linked library holds its code twice
-	files := buildTiny("", "nvcc_flags = '-Xfatbin=-compress=false'\ndevice_link_flags = '-Xfatbin=-compress=false'")
-	for i := range sources {
-		files[fmt.Sprintf("table%d.cu", i)] = fmt.Sprintf(
-			"__device__ long table%[1]d[%[2]d] = {1};\n__global__ void read%[1]d(long *p) { *p = table%[1]d[*p]; }\n", i, tableBytes/8)
+	const copies, tableBytes = 132, 16 << 20
+	p := newBuildProject(t, buildTiny("", "objects = 'in/copy*.o'"))
+	p.write("in/table.cu", fmt.Sprintf("static __device__ long table[%d] = {1};\nstatic __global__ void read(long *p) { *p = table[*p]++; }\n"+
+		"__attribute__((used)) static void launch() { read<<<1, 1>>>(nullptr); }\n", tableBytes/8))
+	p.nvcc("-gencode=arch=compute_80,code=sm_80", "-Xcompiler=-fPIC", "-Xfatbin=-compress=false", "-c", "in/table.cu", "-o", "in/table.o")
+	for i := range copies {
+		if err := os.Link(p.path("in/table.o"), p.path(fmt.Sprintf("in/copy%d.o", i))); err != nil {
+			t.Fatal(err)
+		}
 	}
-	p := newBuildProject(t, files)
 	t.Log(p.cuthin("release"))
 	if info, err := os.Stat(p.path("dist/fat/libtiny.so")); err != nil || info.Size() < 1<<31 {
 		t.Fatalf("the library is not over 2 GiB: %v, %v", info, err)

@@ -46,6 +46,7 @@ func TestBuildExplainsMistakes(t *testing.T) {
 		{name: "instruction too new", files: files{"tiny.cu": `__global__ void k() { asm("griddepcontrol.wait;"); }`}, cause: "needs sm_90, but arch has an older GPU", evidence: "ptxas"},
 		{name: "syntax error", files: files{"tiny.cu": "int f = gone;"}, cause: "compile tiny.cu: nvcc failed", evidence: "tiny.cu(1): error"},
 		{name: "shell text in a path", files: files{"a$(b).cu": ""}, cause: "which nvcc would hand to a shell"},
+		{name: "comma in the build folder", top: "build_dir = 'a,b'", cause: "change build_dir"},
 		{name: "missing launcher", top: "launcher = 'no-such-cache'", cause: "install it, or remove the launcher key"},
 		{name: "libraries in a circle", library: "libs = 'tiny'", cause: "tiny needs tiny"},
 	} {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -49,6 +50,12 @@ func TestReleaseExample(t *testing.T) {
 	p.equal("files", p.distFiles(), []string{"SHA256SUMS", "blur_loader.h", "blur_loader.py", "fat/libblur.so",
 		"release.json", "sm_75/libblur.so", "sm_80/libblur.so", "sm_90/libblur.so"})
 	p.equal("files that sha256sum checked", strings.Count(testkit.Run(t, p.path("dist"), testkit.Tool(t, "sha256sum"), "-c", "SHA256SUMS"), ": OK"), 7)
+
+	// The manual's table, but for the sizes, which depend on the host compiler.
+	sizes := regexp.MustCompile(` +[\d.]+ .iB +\d+% +| {2,}`)
+	if manual := testkit.ReadFile(t, testkit.Path(t, "docs", "building.md")); !strings.Contains(sizes.ReplaceAllString(string(manual), " "), sizes.ReplaceAllString(table, " ")) {
+		t.Errorf("docs/building.md does not show:\n%s", table)
+	}
 
 	variants := p.releaseRecord().Libraries[0].Variants
 	p.equal("the fat library's cubins", p.cubins("dist/fat/libblur.so"), []string{"sm_75", "sm_80", "sm_90"})
@@ -115,6 +122,9 @@ func TestReleaseRecordsWhatIsServed(t *testing.T) {
 	p.cuthin("release", "--arch", "7.5+PTX 8.6")
 	p.equal("with PTX", servesHopper(), []string{"fat/libtiny.so", "sm_75/libtiny.so", "fat/libfront.so", "sm_75/libfront.so"})
 	p.equal("left of the earlier release", slices.DeleteFunc(p.distFiles(), func(f string) bool { return !strings.HasPrefix(f, "sm_80/") }), []string{"sm_80/notes.txt"})
+
+	p.edit("in/front.c", "tiny_run();", "tiny_run() + 1;")
+	p.equal("build warns of old variants", strings.Contains(p.try("build", "--arch", "7.5+PTX 8.6").Stderr, "from an earlier build"), true)
 
 	p.edit("cuthin.toml", "#TOP", "keep_ptx = true")
 	p.cuthin("release", "--arch", "7.5+PTX 8.6")

@@ -58,8 +58,11 @@ func (u *unit) objectOf(source string) string {
 	if !filepath.IsLocal(source) {
 		source = fmt.Sprintf("outside-%08x/%s", u.seed(source), path.Base(source))
 	}
-	return argPath(path.Join(u.dir, "objects", source) + u.objectExt())
+	return argPath(path.Join(u.dir, "objects", noCommas.Replace(source)) + u.objectExt())
 }
+
+// noCommas keeps an object's path whole in the options that nvcc builds from it.
+var noCommas = strings.NewReplacer(",", "%2C", "%", "%25")
 
 func (u *unit) objectExt() string {
 	if u.tools.windows {

@@ -74,6 +74,9 @@ func (u *unit) checkPaths() error {
 	refuse := func(path, text string) error {
 		return fmt.Errorf("the path %s holds %q, which nvcc would hand to a shell; rename or move it", path, text)
 	}
+	if strings.ContainsAny(u.dir, `,"`) {
+		return fmt.Errorf("the linker cannot be given files in %s, whose path holds a comma or a quote; change build_dir", u.dir)
+	}
 	cuda := slices.DeleteFunc(slices.Clone(u.Sources), func(s string) bool { return languageOf(s) != langCUDA })
 	if len(cuda)+len(u.Objects) == 0 {
 		return nil

@@ -112,7 +112,7 @@ func nvccOption(names string) *regexp.Regexp {
 func (l Library) Check() error {
 	switch {
 	case !fileName.MatchString(l.Name):
-		return fmt.Errorf("name: %q cannot be part of a file's name; use letters, digits, _, ., + and -", l.Name)
+		return fmt.Errorf("name: %q cannot be part of a file's name; use letters, digits, _, ., + and -, and no space", l.Name)
 	case len(l.Sources)+len(l.Objects) == 0:
 		return errors.New(`sources: there is nothing to build; set sources, as in ["src/*.cu"]`)
 	case len(l.Exports) == 0 || slices.Contains(l.Exports, ""):

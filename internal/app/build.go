@@ -10,6 +10,7 @@ import (
 	"path"
 	"path/filepath"
 	"runtime"
+	"slices"
 
 	"github.com/cuthin/cuthin/fatbin"
 	"github.com/cuthin/cuthin/internal/manifest"
@@ -85,6 +86,12 @@ func (b *Build) Run(ctx context.Context, c *Console) error {
 	defer unlock()
 	if report.Commands, err = p.build(ctx, c); err != nil {
 		return err
+	}
+	changedDist := func(command link.Command) bool {
+		return path.Dir(path.Dir(command.Outputs[0])) == path.Clean(p.DistDir)
+	}
+	if _, err := os.Stat(p.shown(path.Join(p.DistDir, recordFile))); err == nil && slices.ContainsFunc(report.Commands, changedDist) {
+		c.Notice("the variants in %s, which the loaders prefer, are from an earlier build; run cuthin release to renew them", p.shown(p.DistDir))
 	}
 	return c.Result(report, func(w io.Writer) {
 		var files []string

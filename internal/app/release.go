@@ -76,8 +76,8 @@ func (r *Release) Run(ctx context.Context, c *Console) error {
 	})
 }
 
-// release thins what was built. Everything is planned and judged before dist is
-// touched, and release.json is there only while it is true.
+// release thins what was built. Every variant is planned and judged before any
+// is written, and release.json and SHA256SUMS are absent until all are.
 func (p *project) release(ctx context.Context, c *Console, flags ThinFlags) (*releaseRecord, error) {
 	libraries, closeAll, err := p.planLibraries(ctx, c, flags)
 	defer closeAll()

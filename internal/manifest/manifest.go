@@ -197,7 +197,7 @@ func (r *reader) library(table string, t libraryTable, target string) link.Libra
 		RPath:          r.strings(table+".rpath", t.RPath),
 		AllowUndefined: t.AllowUndefined,
 	}
-	if _, number := t.Std.(int64); number {
+	if l.Std != "" && strings.Trim(l.Std, "0123456789") == "" {
 		l.Std = "c++" + l.Std
 	}
 	if t.Name == "" {

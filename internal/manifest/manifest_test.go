@@ -3,6 +3,8 @@ package manifest
 import (
 	"encoding/binary"
 	"path/filepath"
+	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 	"unicode/utf16"
@@ -31,6 +33,7 @@ func TestFrozenManifest(t *testing.T) {
 	utf16LE, _ := binary.Append(nil, binary.LittleEndian, utf16.Encode([]rune("\ufeff"+text)))
 	for form, text := range map[string]string{
 		"as it is": text, "BOM and CRLF": "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"), "UTF-16": string(utf16LE),
+		"CR": strings.ReplaceAll(text, "\n", "\r"), "a bare standard": strings.Replace(text, "c++20", "20", 1),
 		"backslashes": strings.Replace(text, `"src/**/*.cu"`, `'.\src\**\*.cu'`, 1),
 	} {
 		for target, lib := range map[string]string{"linux": "m", "windows": "user32"} {
@@ -115,6 +118,22 @@ func TestMistakesShowTheirLine(t *testing.T) {
 		_, err := loadText(t, strings.ReplaceAll(c.text, "\n", "\r\n"), "linux")
 		if err == nil || !strings.Contains(err.Error(), c.want) || !strings.HasSuffix(err.Error(), c.line) {
 			t.Errorf("%s\ngot %v\nwant %q at %q", c.text, err, c.want, c.line)
+		}
+	}
+}
+
+func TestEveryKeyIsDocumented(t *testing.T) {
+	manual := string(testkit.ReadFile(t, testkit.Path(t, "docs", "manifest.md")))
+	for _, table := range []reflect.Type{reflect.TypeFor[fileTable](), reflect.TypeFor[libraryTable](), reflect.TypeFor[openCLTable]()} {
+		for key := range keysOf(table) {
+			if !regexp.MustCompile("`(\\[+(library\\.)?)?" + key + "\\]*`").MatchString(manual) {
+				t.Errorf("docs/manifest.md lacks %s", key)
+			}
+		}
+	}
+	for _, block := range regexp.MustCompile("(?s)```toml\n(.*?)```").FindAllStringSubmatch(manual, -1) {
+		if _, err := loadText(t, block[1], "linux"); err != nil {
+			t.Errorf("an example in docs/manifest.md: %v", err)
 		}
 	}
 }

@@ -26,6 +26,9 @@ type source struct {
 // decode fills t from a manifest as editors save it.
 func decode(path string, data []byte, t *fileTable) (*source, error) {
 	s := &source{path: path, text: toUTF8(data)}
+	if !bytes.Contains(s.text, []byte("\n")) {
+		s.text = bytes.ReplaceAll(s.text, []byte("\r"), []byte("\n"))
+	}
 	for n, line := range bytes.Split(s.text, []byte("\n")) {
 		if !utf8.Valid(line) {
 			return nil, s.atLine(n+1, errors.New("this line is not UTF-8; save the file in that encoding"))
