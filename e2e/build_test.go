@@ -101,11 +101,12 @@ func TestBuildWithClang(t *testing.T) {
 func TestBuildWritesCompileCommands(t *testing.T) {
 	t.Parallel()
 	files := buildTiny("", "defines = 'N=2'\ninclude_dirs = 'a, b'")
-	files["@a, 'b' (é).cu"] = files["tiny.cu"] + "#include \"n.h\"\n"
+	files["a, b/@a 'b' (é).cu"] = files["tiny.cu"] + "#include \"n.h\"\n"
 	delete(files, "tiny.cu")
 	files["-host #1.cpp"] = "#include <cuda_runtime_api.h>\n#include \"n.h\"\n"
 	files["a, b/n.h"] = "static_assert(N == 2, \"\");\n"
 	p := newBuildProject(t, files)
+	p.edit("cuthin.toml", "'*.{", "'**/*.{")
 	p.build()
 	p.equal("a second build", p.build(), []string(nil))
 	var entries []struct {
