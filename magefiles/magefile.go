@@ -50,3 +50,15 @@ func Lint(ctx context.Context) error {
 		run(ctx, "", []string{"GOOS=darwin"}, "go", "vet", "."),
 	)
 }
+
+// Bench times cuthin beside its peers on the corpus. With -only, it runs the benchmarks whose names match.
+func Bench(ctx context.Context, only *string) error {
+	if err := errors.Join(Tools(ctx), Corpus(ctx)); err != nil {
+		return err
+	}
+	pattern := "."
+	if only != nil {
+		pattern = *only
+	}
+	return run(ctx, "", nil, "go", "test", "-tags=corpus", "-timeout=1h", "-run=^$", "-bench="+pattern, "-benchtime=7x", "./e2e")
+}

@@ -18,13 +18,8 @@ func (f *File) RewriteObject(edits []splice.Edit, contents map[int]*splice.Plan)
 		return int(int64(f.Sections[a].Off) - int64(f.Sections[b].Off))
 	})
 	table := f.sectionTable()
-	// Later sections move by a multiple of every alignment, to keep theirs.
-	align := int64(8)
-	for _, s := range f.Sections {
-		if s.Stored() {
-			align = max(align, int64(min(s.Addralign, 4096)))
-		}
-	}
+	// An object is never mapped, so its sections need only the alignment of their tables.
+	const align = 8
 	var resized []splice.Edit
 	for _, i := range indexes {
 		s, body := f.Sections[i], new(splice.Plan)

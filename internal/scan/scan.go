@@ -20,7 +20,7 @@ import (
 // Limits, each far above what real files need.
 const (
 	// MaxImages bounds the images and containers of a file, and so its memory.
-	MaxImages = 4 << 20
+	MaxImages = 1 << 20
 	// MaxNesting bounds archives within archives.
 	MaxNesting = 4
 )

@@ -109,21 +109,31 @@ func Path(t testing.TB, rel ...string) string {
 	return ""
 }
 
-var binary struct {
+var builds struct {
 	sync.Mutex
-	dir string
+	dirs map[string]string // by flag
 }
 
 // Cuthin returns the path of the command under test: CUTHIN_BIN, or else a
 // build of this checkout. A package that calls it runs its tests through [Main].
-func Cuthin(t testing.TB) string {
+func Cuthin(t testing.TB) string { return build(t, "") }
+
+// PlainCuthin is [Cuthin] without the race detector, even if GOFLAGS asks for it.
+func PlainCuthin(t testing.TB) string {
+	if !strings.Contains(os.Getenv("GOFLAGS"), "-race") {
+		return Cuthin(t)
+	}
+	return build(t, "-race=false")
+}
+
+func build(t testing.TB, flag string) string {
 	t.Helper()
 	if path := os.Getenv("CUTHIN_BIN"); path != "" {
 		return path
 	}
-	binary.Lock()
-	defer binary.Unlock()
-	if binary.dir == "" {
+	builds.Lock()
+	defer builds.Unlock()
+	if builds.dirs[flag] == "" {
 		dir, err := os.MkdirTemp("", "cuthin-bin-")
 		if err == nil {
 			err = os.Chmod(dir, 0o755) // some tests run it as another user
@@ -131,18 +141,21 @@ func Cuthin(t testing.TB) string {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if r := Try(t, Path(t), startEnv, "go", "build", "-o", dir, "."); r.Code != 0 {
+		if r := Try(t, Path(t), startEnv, "go", append(strings.Fields("build "+flag), "-o", dir, ".")...); r.Code != 0 {
 			t.Fatalf("go build: %s", r.Stderr)
 		}
-		binary.dir = dir
+		builds.dirs[flag] = dir
 	}
-	return filepath.Join(binary.dir, "cuthin")
+	return filepath.Join(builds.dirs[flag], "cuthin")
 }
 
 // Main runs a package's tests, then removes what [Cuthin] built.
 func Main(m *testing.M) {
+	builds.dirs = map[string]string{}
 	code := m.Run()
-	os.RemoveAll(binary.dir)
+	for _, dir := range builds.dirs {
+		os.RemoveAll(dir)
+	}
 	os.Exit(code)
 }
 
