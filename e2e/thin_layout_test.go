@@ -101,6 +101,8 @@ func (l elfLayout) link(t *testing.T, objects ...string) elfProgram {
 		}
 		args = append(args, "-B", p.dir)
 	}
+	// As in a library with over 2 GB of device code.
+	testkit.WriteFile(t, filepath.Join(p.dir, "last.ld"), "SECTIONS { .nv_fatbin : { *(.nv_fatbin) } } INSERT AFTER .bss")
 	if l.direct {
 		args = append(args, directFlags(t)...)
 	}
@@ -189,6 +191,7 @@ var elfLayouts = map[string]elfLayout{
 	"bfd library RELR":      {flags: "-shared -fPIC -Wl,-z,pack-relative-relocs"},
 	"bfd library 2MiB":      {flags: "-shared -fPIC -Wl,-z,max-page-size=0x200000,-z,noseparate-code,--hash-style=both"},
 	"bfd library patchelf":  {flags: "-shared -fPIC", before: "patchelf --set-rpath $ORIGIN/../some.libs"},
+	"bfd library after bss": {flags: "-shared -fPIC -Wl,-T,last.ld"},
 	"bfd PIE":               {flags: "-pie -fPIE -g"},
 	"bfd PIE RELR":          {flags: "-pie -fPIE -s -Wl,-z,pack-relative-relocs"},
 	"bfd non-PIE":           {flags: "-no-pie -fno-PIE"},

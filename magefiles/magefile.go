@@ -42,7 +42,7 @@ func Lint(ctx context.Context) error {
 	if err != nil || len(unformatted) > 0 {
 		return fmt.Errorf("gofmt -l: %s%v", unformatted, err)
 	}
-	const tags = "-tags=corpus,gpu,huge,mage"
+	const tags = "-tags=corpus,gpu,large,mage"
 	return errors.Join(
 		run(ctx, "", nil, "go", "vet", tags, "./..."),
 		run(ctx, "", nil, "go", "tool", "staticcheck", tags, "./..."),
