@@ -16,7 +16,8 @@ import (
 func TestBuildOver2GB(t *testing.T) {
 	const copies, tableBytes = 132, 16 << 20
 	p := newBuildProject(t, buildTiny("", "objects = 'in/copy*.o'"))
-	p.write("in/table.cu", fmt.Sprintf("static __device__ long table[%d] = {1};\nstatic __global__ void read(long *p) { *p = table[*p]++; }\n"+
+	// Outside the kernel, the table would also take as much of the host's .bss.
+	p.write("in/table.cu", fmt.Sprintf("static __global__ void read(long *p) { static long table[%d] = {1}; *p = table[*p]++; }\n"+
 		"__attribute__((used)) static void launch() { read<<<1, 1>>>(nullptr); }\n", tableBytes/8))
 	p.nvcc("-gencode=arch=compute_80,code=sm_80", "-Xcompiler=-fPIC", "-Xfatbin=-compress=false", "-c", "in/table.cu", "-o", "in/table.o")
 	for i := range copies {

@@ -103,8 +103,8 @@ func (u *unit) explainLink(output string) string {
 	if symbol := capture("undefined reference to [`'](.+)'|undefined (?:hidden )?symbol: (.+)|unresolved external symbol (\\S+)", output); symbol != "" {
 		return explainUndefined(strings.TrimSpace(symbol))
 	}
-	if strings.Contains(output, "relocation truncated to fit") || strings.Contains(output, "out of range:") || strings.Contains(output, "relocation overflow") {
-		return "host code cannot reach data that lies over 2 GB away; split the library, build for fewer architectures, or compile with -mcmodel=large"
+	if strings.Contains(output, "relocation truncated to fit") || strings.Contains(output, "out of range:") || strings.Contains(output, "relocation overflow") || strings.Contains(output, "failed to convert GOTPCREL") {
+		return "the host's code and data span over 2 GB; each __device__ array takes its size there too. Allocate large arrays at run time, or split the library"
 	}
 	if strings.Contains(output, "mismatch detected for 'RuntimeLibrary'") {
 		return "a prebuilt object uses the other C runtime; rebuild it, or change crt"

@@ -29,7 +29,7 @@ var (
 	// glue is what nvcc generates to register and launch kernels.
 	glue = regexp.MustCompile(`^(__cudaRegisterLinkedBinary|__fatbinwrap|__nv_|hostRef\w+Array\w+Linkage$)|__device_stub_`)
 	// literals are what a Windows compiler generates for constants and imports.
-	literals = regexp.MustCompile(`^(\?\?_[CR]|__(real|[xyz]mm)@|__imp_|__IMPORT_DESCRIPTOR_|__NULL_IMPORT_DESCRIPTOR|\x7f|\.refptr\.|\.weak\.|_CT|_TI)`)
+	literals = regexp.MustCompile(`^(@feat\.|@comp\.|\?\?_[CR]|__(real|[xyz]mm)@|__imp_|__IMPORT_DESCRIPTOR_|__NULL_IMPORT_DESCRIPTOR|\x7f|\.refptr\.|\.weak\.|_CT|_TI)`)
 )
 
 // exportsStep returns the step that matches the export patterns, then writes
@@ -46,7 +46,7 @@ func (u *unit) exportsStep(outputs, deviceObject []string, render func([]export,
 			}
 			var size int64
 			for _, o := range objects {
-				for _, c := range slices.Concat(o.Relocatable, o.Linked) {
+				for _, c := range o.Containers {
 					size += c.Size
 				}
 			}

@@ -34,11 +34,14 @@ func (o *Object) readELF(r io.ReaderAt) error {
 		}
 	}
 	for _, s := range f.Sections {
-		if err := o.addSection(s.Name, r, int64(s.Offset), int64(s.FileSize)); err != nil {
+		if s.Name != ".nv_fatbin" && s.Name != "__nv_relfatbin" {
+			continue
+		}
+		if err := o.addContainers(r, int64(s.Offset), int64(s.FileSize)); err != nil {
 			return err
 		}
 	}
-	if len(o.Relocatable)+len(o.Linked) == 0 {
+	if len(o.Containers) == 0 {
 		return nil
 	}
 	var texts []byte

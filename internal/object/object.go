@@ -13,6 +13,7 @@ import (
 
 	"github.com/cuthin/cuthin/fatbin"
 	"github.com/cuthin/cuthin/internal/ar"
+	"github.com/cuthin/cuthin/internal/coff"
 )
 
 // An Object is one object file, or one member of an archive.
@@ -21,8 +22,8 @@ type Object struct {
 	COFF    bool     // else ELF
 	Member  bool     // of an archive
 	Symbols []Symbol // the global ones that it defines
-	// Relocatable is the device code that awaits a device link; Linked is the rest.
-	Relocatable, Linked []fatbin.Container
+	// Containers hold its device code, whether or not that awaits a device link.
+	Containers []fatbin.Container
 }
 
 // A Symbol is a global definition.
@@ -73,9 +74,13 @@ func Read(path, name string) ([]Object, error) {
 var errNotObject = errors.New("is not an object file or an archive of them")
 
 func head(r io.ReaderAt) []byte {
-	b := make([]byte, 8)
-	r.ReadAt(b, 0) // a short file leaves zeros, which no format starts with
-	return b
+	b := make([]byte, 64)
+	n, _ := r.ReadAt(b, 0) // too few bytes match no format
+	return b[:n]
+}
+
+func hasMagic(r io.ReaderAt, offset int64, magic string) bool {
+	return string(head(io.NewSectionReader(r, offset, int64(len(magic))))) == magic
 }
 
 func readOne(r *io.SectionReader, name string) (o Object, err error) {
@@ -88,32 +93,24 @@ func readOne(r *io.SectionReader, name string) (o Object, err error) {
 		}
 	}()
 	o.Name = name
-	switch h := head(r); {
-	case bytes.HasPrefix(h, []byte("\x7fELF")):
+	switch {
+	case hasMagic(r, 0, "\x7fELF"):
 		err = o.readELF(r)
-	case bytes.HasPrefix(h, []byte("BC\xc0\xde")):
+	case hasMagic(r, 0, "BC\xc0\xde"):
 		err = errLTO
-	default:
+	case coff.IsObject(head(r)):
 		err = o.readCOFF(r)
+	default:
+		err = errNotObject
 	}
 	return o, err
 }
 
-// addSection records the containers of a section that holds device code.
-// MSVC cuts section names to eight bytes.
-func (o *Object) addSection(name string, r io.ReaderAt, offset, size int64) error {
-	var into *[]fatbin.Container
-	switch {
-	case strings.HasPrefix(name, "__nv_rel"):
-		into = &o.Relocatable
-	case strings.HasPrefix(name, ".nv_fatb"):
-		into = &o.Linked
-	default:
-		return nil
-	}
+// addContainers records the containers of a section that holds device code.
+func (o *Object) addContainers(r io.ReaderAt, offset, size int64) error {
 	// After ld -r a section holds several, with padding between.
 	for at, end := offset, offset+size; end-at >= fatbin.HeaderSize; {
-		if string(head(io.NewSectionReader(r, at, 8))) != fatbin.Magic {
+		if !hasMagic(r, at, fatbin.Magic) {
 			at += 8
 			continue
 		}
@@ -121,7 +118,7 @@ func (o *Object) addSection(name string, r io.ReaderAt, offset, size int64) erro
 		if err != nil {
 			return fmt.Errorf("is damaged: %w", err)
 		}
-		*into, at = append(*into, c), at+(c.Size+7)&^7
+		o.Containers, at = append(o.Containers, c), at+(c.Size+7)&^7
 	}
 	return nil
 }
