@@ -19,10 +19,11 @@ type inspectResult struct {
 }
 
 type inspectFigures struct {
-	Path     string
-	Size     int64
-	HostSize int64 `json:"host_size"`
-	Code     []struct {
+	Path      string
+	Size      int64
+	Estimated bool
+	HostSize  int64 `json:"host_size"`
+	Code      []struct {
 		Name, Kind, Arch string
 		Images           int
 		Size             int64
@@ -103,6 +104,25 @@ func TestInspectShowsWhatDeepSaves(t *testing.T) {
 		t.Errorf("--deep saves nothing: %+v", v)
 	}
 	reportWant(t, testkit.Run(t, dir, testkit.Cuthin(t), "inspect", path), "WITH --deep")
+}
+
+func TestInspectEstimatesLargeLibraries(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		code      string
+		estimated bool
+	}{
+		"plain": {"", true},
+		// Nothing registers this container, so it is pinned, and only a plan will do.
+		"pinned": {".section .nv_fatbin,\"a\"\n.balign 8\n.incbin \"" + reportFixture(t, "shift.fatbin") + "\"\n", false},
+	} {
+		dir := t.TempDir()
+		testkit.WriteFile(t, filepath.Join(dir, "big.s"), ".text\n.fill 17<<20,1,0x90\n"+c.code+".section .note.GNU-stack,\"\"\n")
+		testkit.Run(t, dir, testkit.Tool(t, "gcc"), "-shared", reportFixture(t, "scale.o"), reportFixture(t, "shift.o"), "big.s", "-o", "big.so")
+		if got := inspectAgreesWithThin(t, dir); got.Estimated != c.estimated {
+			t.Errorf("%s: estimated is %v", name, got.Estimated)
+		}
+	}
 }
 
 func TestReportsLookInsideWheels(t *testing.T) {

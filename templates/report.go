@@ -50,7 +50,7 @@ type reportFile struct {
 	Path, Format, Refusal string
 	Size                  int64
 	HostSize              int64 `json:"host_size"`
-	Containers            int
+	Estimated             bool
 	Code                  []reportCode
 	Variants              []reportVariant
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/cuthin/cuthin/internal/scan"
 	"github.com/cuthin/cuthin/internal/splice"
 	"github.com/cuthin/cuthin/templates"
-	"github.com/cuthin/cuthin/thin"
 )
 
 // Inspect is cuthin inspect.
@@ -59,6 +58,8 @@ type inspection struct {
 	Containers int           `json:"containers"`
 	Code       []codeSize    `json:"code"`
 	Variants   []variantSize `json:"variants"`
+	// Estimated is set if the variants were sized without reading the host code.
+	Estimated bool `json:"estimated"`
 }
 
 type codeSize struct {
@@ -185,6 +186,7 @@ func inspectAll(ctx context.Context, c *Console, s *survey, list fatbin.List) (*
 			continue
 		}
 		report.Files = append(report.Files, files[i])
+		report.Total.Estimated = report.Total.Estimated || files[i].Estimated
 		for g, v := range files[i].Variants {
 			report.Total.Variants[g].Size -= files[i].Size - v.Size
 			report.Total.Variants[g].DeepSize -= files[i].Size - v.DeepSize
@@ -217,31 +219,6 @@ func inspectScans(list fatbin.List, files ...*scan.File) inspection {
 		sum.Variants = append(sum.Variants, variantSize{gpu, compat.VerdictOf(gpu, files...), sum.Size, sum.Size})
 	}
 	return sum
-}
-
-// sizeVariants plans each variant as thin would for one file of a folder.
-func (f *inspectedFile) sizeVariants(ctx context.Context, r io.ReaderAt, found *scan.File, list fatbin.List) error {
-	input, err := thin.Open(r, found.Size)
-	if err != nil {
-		return err
-	}
-	size := func(targets fatbin.List, deep bool) Size {
-		plan, err := input.Plan(ctx, thin.Options{Targets: targets, Deep: deep, AllowUnserved: true, DropSignature: true})
-		if err != nil {
-			f.Refusal = err.Error()
-			return f.Size
-		}
-		return Size(plan.Size())
-	}
-	inData := found.Linked() && slices.ContainsFunc(found.Regions, func(r *scan.Region) bool { return r.Role == scan.Data })
-	for i, o := range eachGPU(list, "", "") {
-		v := &f.Variants[i]
-		v.Size = size(o.Targets, false)
-		if v.DeepSize = v.Size; inData {
-			v.DeepSize = size(o.Targets, true)
-		}
-	}
-	return nil
 }
 
 func (r *inspectReport) writePage(path string) error {

@@ -76,4 +76,7 @@ func (in inspection) printVariants(w io.Writer) {
 		}
 	}
 	fmt.Fprintln(w)
+	if in.Estimated {
+		fmt.Fprintln(w, "\nEstimated from the headers; cuthin thin --each --dry-run also reads the host code.")
+	}
 }
