@@ -105,6 +105,7 @@ func TestTreeEachIntoTheInput(t *testing.T) {
 	r := newTreeRig(t)
 	want := r.application("90")
 	r.cuthin(0, "thin app --arch 75 --each -o app/variants")
+	r.says(r.cuthin(0, "thin app --arch 80 --each -o app/variants --dry-run").Stderr, "app/variants: left out of the copy")
 	report := r.report(0, "thin app --arch 80,90 --each -o app/variants")
 	r.equal("the sm_90 variant", r.snapshot("app/variants/sm_90/app"), want)
 	r.equal("the sm_80 library", r.read("app/variants/sm_80/app/plugins/libsample.so") == r.thinAlone("libsample.so", "80"), true)

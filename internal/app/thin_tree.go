@@ -104,7 +104,9 @@ func (j *treeJob) chooseFolders(list fatbin.List) error {
 func (j *treeJob) walk(ctx context.Context) (err error) {
 	var skip []fs.FileInfo // an output inside the input is not part of it
 	if info, err := os.Stat(j.Output); err == nil {
-		skip = append(skip, info)
+		if skip = append(skip, info); within(j.Output, j.Path) {
+			j.c.Notice("%s: left out of the copy, since it is the output", j.Output)
+		}
 	}
 	if j.tree, err = tree.Walk(ctx, j.Path, skip...); err != nil || !j.InPlace {
 		return err
@@ -238,6 +240,9 @@ func (j *treeJob) pass(ctx context.Context, label string, write treeWriter) ([]f
 			if o.ours = s.HasDeviceCode() || write != nil && s.emptied(); s.HasDeviceCode() {
 				variants, err = s.plan(ctx, j.opts, 0, j.outputsOf(f))
 			}
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
 		}
 		if write != nil {
 			var fault error

@@ -1,13 +1,13 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/cuthin/cuthin/internal/splice"
 	"github.com/cuthin/cuthin/internal/tree"
@@ -90,7 +90,7 @@ func (j *treeJob) copyFile(ctx context.Context, f tree.File, s *source, variants
 		plan := variants[i].plan
 		fatal = dst.Put(f, func(w *os.File) error {
 			size, err := plan.WriteTo(w)
-			if err == nil {
+			if err = cmp.Or(err, ctx.Err()); err == nil {
 				fault = plan.Verify(w, size)
 			}
 			return err
@@ -111,15 +111,20 @@ func (j *treeJob) noticeUncopied() {
 	for _, e := range j.tree.Special {
 		j.c.Notice("%s: not copied, since it is a pipe, socket or device", printableName(j.tree.Path(e.Name)))
 	}
-	root := realPath(j.tree.Root) + string(filepath.Separator)
+	dst := j.copies[0]
 	back := slices.DeleteFunc(slices.Clone(j.tree.Symlinks), func(e tree.Entry) bool {
-		return !strings.HasPrefix(realPath(j.copies[0].Path(e.Name)), root) ||
-			strings.HasPrefix(realPath(j.copies[0].Path(e.Name)), realPath(j.copies[0].Path(".")))
+		return !within(dst.Path(e.Name), j.tree.Root) || within(dst.Path(e.Name), dst.Path("."))
 	})
 	if len(back) > 0 {
 		j.c.Notice("note: the copy has %s back into %s, such as %s; make them relative to reach the thinned files",
 			countOf(len(back), "symbolic link"), j.Path, printableName(back[0].Name))
 	}
+}
+
+// within reports whether path leads to folder or to something below it.
+func within(path, folder string) bool {
+	rel, err := filepath.Rel(realPath(folder), realPath(path))
+	return err == nil && filepath.IsLocal(rel)
 }
 
 // realPath returns path as an absolute one without links, as far as it can.

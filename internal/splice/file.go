@@ -73,7 +73,7 @@ func (f File) Write(ctx context.Context, write func(*os.File) error) error {
 	if err != nil {
 		return f.explain(err)
 	}
-	if err = f.fill(tmp, write); err == nil {
+	if err = f.fill(ctx, tmp, write); err == nil {
 		err = ctx.Err()
 	}
 	var waiting []string
@@ -116,8 +116,8 @@ func (f File) linkAliases(finished string) (links []string, _ error) {
 	return links, nil
 }
 
-func (f File) fill(tmp *os.File, write func(*os.File) error) error {
-	if err := write(tmp); err != nil {
+func (f File) fill(ctx context.Context, tmp *os.File, write func(*os.File) error) error {
+	if err := cmp.Or(write(tmp), ctx.Err()); err != nil {
 		return err
 	}
 	if f.Check != nil {

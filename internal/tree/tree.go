@@ -77,7 +77,8 @@ func (t *Tree) walk(ctx context.Context, folder Entry, skip []fs.FileInfo) error
 			break
 		}
 		e := Entry{Name: filepath.Join(folder.Name, child.Name())}
-		switch e.Info, err = child.Info(); {
+		// Not child.Info: the size that NTFS keeps beside a hard link's name may be stale.
+		switch e.Info, err = os.Lstat(t.Path(e.Name)); {
 		case errors.Is(err, fs.ErrNotExist):
 			continue
 		case err != nil:
