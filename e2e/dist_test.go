@@ -1,0 +1,101 @@
+//go:build huge && linux
+
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/cuthin/cuthin/internal/testkit"
+)
+
+// distRepository commits the checkout, as it is now, to a new repository with the tag v0.1.0.
+func distRepository(r treeRig) string {
+	git := testkit.Tool(r, "git")
+	for name := range strings.SplitSeq(testkit.Run(r, testkit.Path(r), git, "ls-files", "-z", "--cached", "--others", "--exclude-standard"), "\x00") {
+		if data, err := os.ReadFile(testkit.Path(r, name)); err == nil {
+			r.write("origin/"+name, string(data))
+		}
+	}
+	for _, line := range []string{"init -b main", "add -A", "-c user.name=test -c user.email=test@example.com commit -m all", "tag v0.1.0"} {
+		testkit.Run(r, r.path("origin"), git, strings.Fields(line)...)
+	}
+	return r.path("origin")
+}
+
+// distWorks thins a file and a folder with the given command, far from any checkout.
+func distWorks(r treeRig, start func(t testing.TB, dir, program string, args ...string) string, command ...string) {
+	r.Helper()
+	away := treeRig{r.T, r.TempDir()}
+	away.write("app/libsample.so", r.fixture("libsample.so"))
+	away.link("app/libsample.so", "app/link.so")
+	away.write("app/a-1.dist-info/RECORD", away.record("app", "link.so"))
+	run := func(line string) string {
+		return start(r, away.dir, command[0], append(command[1:], strings.Fields(line)...)...)
+	}
+	r.says(run("--version"), "cuthin v0.1.0 ")
+	run("thin app/libsample.so --arch H100 -o small.so")
+	run("verify app/libsample.so small.so --arch H100")
+	run("thin app --arch H100 -o copy")
+	run("thin app --arch H100 --in-place")
+	want := treeHash(r.thinAlone("libsample.so", "90"))
+	r.equal("the file", treeHash(away.read("small.so")), want)
+	for _, folder := range []string{"app", "copy"} {
+		link := away.snapshot(folder)["link.so"]
+		r.equal("the hard link in "+folder, []string{link.Contents, link.SameAs}, []string{want, "libsample.so"})
+		r.equal("RECORD in "+folder, away.read(folder+"/a-1.dist-info/RECORD"), away.record(folder, "link.so"))
+	}
+}
+
+func TestDistArchives(t *testing.T) {
+	r := newTreeRig(t)
+	origin := distRepository(r)
+	testkit.Run(t, r.dir, "git", "clone", origin, "another place")
+	testkit.Run(t, origin, "go", "tool", "mage", "dist")
+	testkit.Run(t, r.path("another place"), "go", "tool", "mage", "dist")
+	r.equal("archives from another clone", r.read("another place/build/dist/SHA256SUMS"), r.read("origin/build/dist/SHA256SUMS"))
+
+	dist := r.path("origin/build/dist")
+	r.equal("archives checked", strings.Count(testkit.Run(t, dist, testkit.Tool(t, "sha256sum"), "-c", "SHA256SUMS"), ": OK"), 5)
+	testkit.Run(t, r.dir, testkit.PyTool(t, "python"), "-m", "zipfile", "-e", filepath.Join(dist, "cuthin-windows-amd64.zip"), ".")
+	for platform, magic := range map[string]string{
+		"linux-amd64": "\x7fELF", "linux-arm64": "\x7fELF", "darwin-amd64": "\xcf\xfa\xed\xfe\x07", "darwin-arm64": "\xcf\xfa\xed\xfe\x0c", "windows-amd64": "MZ",
+	} {
+		folder, program := "cuthin-"+platform, "/cuthin.exe"
+		if magic != "MZ" {
+			testkit.Run(t, r.dir, testkit.Tool(t, "tar"), "xf", filepath.Join(dist, folder+".tar.gz"))
+			program = "/cuthin"
+		}
+		r.equal("the start of "+folder+program, r.read(folder + program)[:len(magic)], magic)
+		r.equal("the licence", r.read(folder+"/LICENSE"), r.read("origin/LICENSE"))
+		r.says(r.read(folder+"/THIRD_PARTY_LICENSES"), "==== go1.", "==== github.com/alecthomas/kong ")
+	}
+
+	for processor, emulator := range map[string]string{"amd64": "qemu-x86_64", "arm64": "qemu-aarch64"} {
+		if program := r.path("cuthin-linux-" + processor + "/cuthin"); processor == runtime.GOARCH {
+			distWorks(r, testkit.Run, program)
+		} else {
+			distWorks(r, testkit.Run, testkit.Tool(t, emulator), program)
+		}
+	}
+	distWorks(r, testkit.StartWine(t).Run, r.path("cuthin-windows-amd64/cuthin.exe"))
+}
+
+func TestDistGoInstall(t *testing.T) {
+	r := newTreeRig(t)
+	const module = "github.com/cuthin/cuthin"
+	downloads := filepath.Join(strings.TrimSpace(testkit.Run(t, "", "go", "env", "GOMODCACHE")), "cache", "download")
+	// git takes the module from the local repository, and the rest comes from what this machine has downloaded.
+	result := testkit.Try(t, r.dir, []string{
+		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + distRepository(r) + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module,
+		"GIT_ALLOW_PROTOCOL=file", "GOPRIVATE=" + module, "GONOPROXY=" + module, "GOPROXY=file://" + downloads, "GOSUMDB=off",
+		"GOMODCACHE=" + r.path("modules"), "GOBIN=" + r.path("bin"), "GOFLAGS=-modcacherw -trimpath", "CGO_ENABLED=0",
+	}, "go", "install", module+"@latest")
+	if result.Code != 0 {
+		t.Fatalf("go install: %s", result.Stderr)
+	}
+	distWorks(r, testkit.Run, r.path("bin/cuthin"))
+}
