@@ -28,7 +28,7 @@ func TestShellCompletion(t *testing.T) {
 	for name, setup := range map[string]struct{ start, load string }{
 		"bash": {"--norc", `eval "$(cuthin completion bash)"`},
 		"zsh":  {"-f", `bindkey -e; autoload -U compinit; compinit -u; eval "$(cuthin completion zsh)"`},
-		"fish": {"--no-config", `cuthin completion fish | source`},
+		"fish": {"-NP", `cuthin completion fish | source`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -38,7 +38,8 @@ func TestShellCompletion(t *testing.T) {
 			terminal := func(args ...string) string {
 				return testkit.Run(t, dir, tmux, append([]string{"-S", socket, "-f", os.DevNull}, args...)...)
 			}
-			terminal("new-session", "-d", "-x", "200", "env", "HOME="+dir, "PATH="+filepath.Dir(testkit.Cuthin(t))+":"+os.Getenv("PATH"), shell, setup.start)
+			// No history, which a shell would write while the folder is being removed.
+			terminal("new-session", "-d", "-x", "200", "env", "HOME="+dir, "HISTFILE=", "PATH="+filepath.Dir(testkit.Cuthin(t))+":"+os.Getenv("PATH"), shell, setup.start)
 			defer exec.Command(tmux, "-S", socket, "kill-server").Run()
 
 			enter := func(keys string) string {
