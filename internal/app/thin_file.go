@@ -96,25 +96,6 @@ type variant struct {
 	targets fatbin.List
 }
 
-// thinFile writes each output from one scan of src. If any cannot be planned, none is written.
-func thinFile(ctx context.Context, c *Console, src string, flags ThinFlags, outputs []output) ([]thinned, error) {
-	opts, err := flags.options(ctx, c)
-	if err != nil {
-		return nil, err
-	}
-	s, err := openSource(src)
-	if err != nil {
-		return nil, err
-	}
-	defer s.close()
-	variants, err := s.plan(ctx, opts, flags.MaxSize, outputs)
-	if err != nil {
-		return nil, err
-	}
-	s.notify(c, variants)
-	return results(variants), s.write(ctx, variants)
-}
-
 func results(variants []variant) []thinned {
 	all := make([]thinned, len(variants))
 	for i, v := range variants {
