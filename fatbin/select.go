@@ -55,16 +55,19 @@ func Loads(images []Image, gpu Arch) []int {
 
 // nearest returns the newest images of a kind that surely load on gpu, with
 // every newer one that might. Suffixed code beats plain code of the same
-// number; how it fares against a higher number is unknown, so it stays.
+// number; how it fares against a higher number is unknown, so the newest stays.
 func nearest(images []Image, kind Kind, gpu Arch) (chosen []int, sure bool) {
-	floor := 0
+	floor, suffixedFloor := 0, 0
 	for _, im := range images {
 		if im.Kind == kind && im.RunsOn(gpu) && im.surelyLoads(gpu) {
-			floor = max(floor, im.Arch.Number)
+			if floor = max(floor, im.Arch.Number); im.Arch.Suffix != 0 {
+				suffixedFloor = max(suffixedFloor, im.Arch.Number)
+			}
 		}
 	}
 	for i, im := range images {
-		if im.Kind == kind && im.RunsOn(gpu) && (im.Arch.renamed(gpu).Number >= floor || im.Arch.Suffix != 0) {
+		number := im.Arch.renamed(gpu).Number
+		if im.Kind == kind && im.RunsOn(gpu) && (number >= floor || im.Arch.Suffix != 0 && number >= suffixedFloor) {
 			chosen = append(chosen, i)
 		}
 	}

@@ -29,6 +29,7 @@ func TestNeeds(t *testing.T) {
 		{"f code runs on its family", "sm_80 sm_86 sm_100f", "103", "sm_100f"},
 		{"f code stays in its family", "sm_100f compute_100f", "120", ""},
 		{"f code may beat a nearer plain cubin", "sm_100 sm_100f sm_103", "103", "sm_100f sm_103"},
+		{"the nearest f code wins", "sm_100f sm_103f", "103", "sm_103f"},
 		{"a Tegra cubin may not load on a desktop part", "sm_80 sm_86 sm_87 compute_80", "89", "sm_86 sm_87"},
 		{"a desktop cubin may not load on Tegra", "sm_80 sm_86 compute_70 compute_80", "87", "sm_80 sm_86 compute_80"},
 		{"Tegra's own cubin is enough", "sm_80 sm_87 compute_80", "87", "sm_87"},
