@@ -231,6 +231,15 @@ var elfLayouts = map[string]elfLayout{
 	"deep arm64":            {direct: true, thin: "--deep", arm64: true, flags: `-shared -fPIC -DSECTION=".resource"`},
 }
 
+func TestThinPassesOverDebugFiles(t *testing.T) {
+	t.Parallel()
+	p := elfLayouts["bfd PIE"].link(t)
+	testkit.Run(t, p.dir, testkit.Tool(t, "eu-strip"), "-f", "probe.debug", p.path)
+	if said := mustCuthin(t, p.dir, "thin", "probe.debug", "--arch", "80", "--dry-run"); !strings.Contains(said, "no device code") {
+		t.Error(said)
+	}
+}
+
 func TestThinELFLayouts(t *testing.T) {
 	t.Parallel()
 	for name, layout := range elfLayouts {

@@ -115,6 +115,7 @@ func (h entryHeader) image(offset, end int64) (Image, error) {
 		Arch: Arch{Number: int(h.Arch)}, Offset: offset, Size: int64(h.HeaderSize) + int64(h.PaddedSize),
 	}
 	switch {
+	case h.Arch < 90: // older than suffixes, so the bits cannot mean one
 	case h.Flags&flagSpecific != 0:
 		im.Arch.Suffix = Specific
 	case h.Flags&flagFamily != 0:

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/cuthin/cuthin/internal/splice"
 )
@@ -84,10 +85,14 @@ func Open(r io.ReaderAt, size int64) (*File, error) {
 		return nil, err
 	}
 	f.Header = header[0]
-	if err := f.readProgs(); err != nil {
+	if err := f.readSections(); err != nil {
 		return nil, err
 	}
-	if err := f.readSections(); err != nil {
+	// eu-strip gives a file of debugging information the program's segments, without their contents.
+	if len(f.Sections) > 0 && !slices.ContainsFunc(f.Sections, func(s Section) bool { return s.Stored() && s.Has(elf.SHF_ALLOC) && !s.Is(elf.SHT_NOTE) }) {
+		return f, nil
+	}
+	if err := f.readProgs(); err != nil {
 		return nil, err
 	}
 	return f, nil
