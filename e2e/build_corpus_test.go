@@ -53,7 +53,7 @@ file(GLOB sources src/*.cu src/*.cpp)
 add_library(blur SHARED ${sources})
 target_include_directories(blur PRIVATE include ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
 set_target_properties(blur PROPERTIES CUDA_SEPARABLE_COMPILATION ON CUDA_ARCHITECTURES "75-real;80-real;90-real")
-target_link_options(blur PRIVATE "$<HOST_LINK:-Wl,--version-script=${CMAKE_SOURCE_DIR}/exports.map>")
+target_link_options(blur PRIVATE "$<HOST_LINK:LINKER:--version-script=${CMAKE_SOURCE_DIR}/exports.map>")
 `)
 	return p
 }
