@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/cuthin/cuthin/fatbin"
 	"github.com/cuthin/cuthin/internal/scan"
@@ -24,34 +23,24 @@ func (p *planner) precompile(ctx context.Context, d *draft) error {
 	if p.Precompile == nil {
 		return nil
 	}
-	images := d.container.Images
 	entries := slices.Clone(d.entries)
 	for _, gpu := range p.Targets.GPUs() {
-		loads := fatbin.Loads(images, gpu)
-		if !slices.ContainsFunc(loads, func(i int) bool { return images[i].Kind == fatbin.PTX }) {
-			continue
-		}
-		ptx := images[loads[0]]
-		options, err := ptx.Options(d.file.R)
+		jit, err := d.file.JIT(d.region, d.container, gpu)
 		switch {
 		case err != nil:
 			return err
-		case d.region.Role == scan.Relocatable || slices.ContainsFunc(strings.Fields(options), isCompileOnly):
-			d.leftAsPTX = "it is relocatable, and needs a device link"
-		case len(loads) > 1:
-			d.leftAsPTX = "the driver has more than one image to choose from"
-		case ptx.Obfuscated:
-			d.leftAsPTX = "it is obfuscated"
-		}
-		if d.leftAsPTX != "" {
+		case jit == nil:
+			continue
+		case jit.Obstacle != "":
+			d.leftAsPTX = jit.Obstacle
 			return nil
 		}
-		cubin, err := p.compile(ctx, d, ptx, options, gpu)
+		cubin, err := p.compile(ctx, d, jit.PTX, jit.Options, gpu)
 		if errors.Is(err, errors.ErrUnsupported) {
 			d.leftAsPTX = err.Error()
 			return nil
 		} else if err != nil {
-			return fmt.Errorf("precompiling %v for %v: %w", ptx, gpu, err)
+			return fmt.Errorf("precompiling %v for %v: %w", jit.PTX, gpu, err)
 		}
 		entries = append(entries, cubin)
 	}
@@ -73,8 +62,6 @@ func (p *planner) precompile(ctx context.Context, d *draft) error {
 	d.entries = entries
 	return nil
 }
-
-func isCompileOnly(option string) bool { return option == "--compile-only" || option == "-c" }
 
 func imagesOf(entries []entry) []fatbin.Image {
 	images := make([]fatbin.Image, len(entries))

@@ -6,7 +6,6 @@
 package thin
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -86,27 +85,9 @@ func (in *Input) Serves(gpu fatbin.Arch) bool { return in.file.Service(gpu).Runs
 
 // Has names the input's device code, as in sm_80 and compute_90: cubins first, oldest first.
 func (in *Input) Has() []string {
-	type code struct {
-		kind fatbin.Kind
-		arch fatbin.Arch
-	}
-	seen := map[code]bool{}
-	var images []fatbin.Image
-	for im := range in.file.Images() {
-		if key := (code{im.Kind, im.Arch}); !seen[key] {
-			seen[key], images = true, append(images, im)
-		}
-	}
-	rank := func(k fatbin.Kind) int {
-		if k == fatbin.Cubin {
-			return 0
-		}
-		return int(k)
-	}
-	slices.SortFunc(images, func(a, b fatbin.Image) int { return cmp.Or(rank(a.Kind)-rank(b.Kind), a.Arch.Compare(b.Arch)) })
-	names := make([]string, len(images))
-	for i, im := range images {
-		names[i] = im.String()
+	var names []string
+	for _, code := range scan.Inventory(in.file) {
+		names = append(names, code.String())
 	}
 	return names
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/cuthin/cuthin/fatbin"
+	"github.com/cuthin/cuthin/internal/scan"
 )
 
 // A Build is one list of architectures, as three build systems spell it.
@@ -50,7 +51,7 @@ func cover(list fatbin.List) (targets fatbin.List) {
 		}
 	}
 	for _, t := range list {
-		if t.Cubin = t.Arch.Suffix != 0; !surelyNative(cubins, t.Arch) {
+		if t.Cubin = t.Arch.Suffix != 0; !scan.SurelyNative(cubins, t.Arch) {
 			t.Cubin, cubins = true, append(cubins, fatbin.Image{Kind: fatbin.Cubin, Arch: t.Arch})
 		}
 		if t.Cubin || t.PTX {

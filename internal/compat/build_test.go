@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/cuthin/cuthin/fatbin"
+	"github.com/cuthin/cuthin/internal/scan"
 )
 
 func parse(t *testing.T, text string) fatbin.List {
@@ -53,7 +54,7 @@ func TestShortestIsEnoughAndNoMore(t *testing.T) {
 					cubins = append(cubins, fatbin.Image{Kind: fatbin.Cubin, Arch: target.Arch})
 				}
 				serves := func(cubins []fatbin.Image) bool {
-					return !slices.ContainsFunc(gpus, func(gpu fatbin.Arch) bool { return !surelyNative(cubins, gpu) })
+					return !slices.ContainsFunc(gpus, func(gpu fatbin.Arch) bool { return !scan.SurelyNative(cubins, gpu) })
 				}
 				if !serves(cubins) {
 					t.Fatalf("%v do not serve %v", cubins, gpus)

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"debug/elf"
 	"slices"
-	"strings"
 
 	"github.com/cuthin/cuthin/fatbin"
 	"github.com/cuthin/cuthin/internal/scan"
@@ -140,46 +139,29 @@ func (e *evidence) gather(f *scan.File) (err error) {
 		if linked && r.Role == scan.Relocatable {
 			continue
 		}
-		loads := e.weigh(c.Images)
-		if !e.precompile && len(loads) == 1 && r.Role == scan.Loadable && f.Unsupported == nil {
-			if e.precompile, err = compilesAlone(f, c.Images[loads[0]]); err != nil {
+		e.weigh(c.Images)
+		if !e.precompile && r.Role == scan.Loadable && f.Unsupported == nil {
+			jit, err := f.JIT(r, c, e.gpu)
+			if err != nil {
 				return err
 			}
+			e.precompile = jit != nil && jit.Obstacle == ""
 		}
 	}
 	return nil
 }
 
-// weigh records what the GPU loads from one container, and returns it.
-func (e *evidence) weigh(images []fatbin.Image) []int {
-	loads := fatbin.Loads(images, e.gpu)
+// weigh records what the GPU loads from one container.
+func (e *evidence) weigh(images []fatbin.Image) {
 	if len(fatbin.List{{Arch: e.gpu}}.Needs(images)) == 0 {
 		e.misfits = append(e.misfits, images...)
 	}
-	for _, i := range loads {
+	for _, i := range fatbin.Loads(images, e.gpu) {
 		if images[i].Kind == fatbin.Cubin {
 			e.cubins = append(e.cubins, images[i])
-			e.doubted = e.doubted || !surelyNative(images, e.gpu)
+			e.doubted = e.doubted || !scan.SurelyNative(images, e.gpu)
 		}
 	}
-	return loads
-}
-
-// surelyNative reports whether gpu is known to accept one of the cubins among
-// images. Where Loads doubts a cubin it falls back on PTX, so it is offered some.
-func surelyNative(images []fatbin.Image, gpu fatbin.Arch) bool {
-	probe := append(slices.Clone(images), fatbin.Image{Kind: fatbin.PTX, Arch: gpu.GPU()})
-	return !slices.Contains(fatbin.Loads(probe, gpu), len(images))
-}
-
-// compilesAlone reports whether an image is PTX that needs no device link.
-func compilesAlone(f *scan.File, im fatbin.Image) (bool, error) {
-	if im.Kind != fatbin.PTX || im.Obfuscated {
-		return false, nil
-	}
-	options, err := im.Options(f.R)
-	words := strings.Fields(options)
-	return !slices.Contains(words, "--compile-only") && !slices.Contains(words, "-c"), err
 }
 
 // isa returns the newest PTX version that the driver would meet.

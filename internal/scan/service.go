@@ -1,8 +1,6 @@
 package scan
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"slices"
 
 	"github.com/cuthin/cuthin/fatbin"
@@ -81,12 +79,17 @@ func (f *File) DeviceLink(gpu fatbin.Arch) (linked, native bool) {
 	native = true
 	for _, c := range f.Containers() {
 		if c.DeviceLinked {
-			// Where Loads doubts a cubin, it falls back on PTX; so offer it some.
-			probe := append(slices.Clone(c.Images), fatbin.Image{Kind: fatbin.PTX, Arch: gpu.GPU()})
-			linked, native = true, native && !slices.Contains(fatbin.Loads(probe, gpu), len(c.Images))
+			linked, native = true, native && SurelyNative(c.Images, gpu)
 		}
 	}
 	return linked, linked && native
+}
+
+// SurelyNative reports whether gpu is known to accept one of the cubins among
+// images. Where Loads doubts a cubin it falls back on PTX, so it is offered some.
+func SurelyNative(images []fatbin.Image, gpu fatbin.Arch) bool {
+	probe := append(slices.Clone(images), fatbin.Image{Kind: fatbin.PTX, Arch: gpu.GPU()})
+	return !slices.Contains(fatbin.Loads(probe, gpu), len(images))
 }
 
 // Needs returns the rule for which images of the file's containers the list's
@@ -128,9 +131,3 @@ func (f *File) Needs(list fatbin.List) func(*Region, *Container) []int {
 	}
 }
 
-// Provenance returns the name of an entry whose cubin was compiled from ptx. It
-// shows which PTX a cubin stands for, and that the cubin has not been damaged.
-func Provenance(ptx, cubin []byte) string {
-	from, sum := sha256.Sum256(ptx), sha256.Sum256(cubin)
-	return fmt.Sprintf("precompiled-%x-%x", from[:12], sum[:12])
-}

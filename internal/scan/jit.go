@@ -1,0 +1,46 @@
+package scan
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/cuthin/cuthin/fatbin"
+)
+
+// A JIT is PTX that the driver may compile for a GPU.
+type JIT struct {
+	PTX     fatbin.Image
+	Options string // for ptxas
+	// Obstacle, if set, says why the PTX cannot be compiled ahead of time.
+	Obstacle string
+}
+
+// JIT returns what gpu may compile from a container of the file, or nil.
+func (f *File) JIT(r *Region, c *Container, gpu fatbin.Arch) (*JIT, error) {
+	loads := fatbin.Loads(c.Images, gpu)
+	i := slices.IndexFunc(loads, func(i int) bool { return c.Images[i].Kind == fatbin.PTX })
+	if i < 0 {
+		return nil, nil
+	}
+	ptx := c.Images[loads[i]]
+	options, err := ptx.Options(f.R)
+	jit, words := &JIT{PTX: ptx, Options: options}, strings.Fields(options)
+	switch {
+	case r.Role == Relocatable || slices.Contains(words, "--compile-only") || slices.Contains(words, "-c"):
+		jit.Obstacle = "it is relocatable, and needs a device link"
+	case len(loads) > 1:
+		jit.Obstacle = "the driver has more than one image to choose from"
+	case ptx.Obfuscated:
+		jit.Obstacle = "it is obfuscated"
+	}
+	return jit, err
+}
+
+// Provenance returns the name of an entry whose cubin was compiled from ptx. It
+// shows which PTX a cubin stands for, and that the cubin has not been damaged.
+func Provenance(ptx, cubin []byte) string {
+	from, sum := sha256.Sum256(ptx), sha256.Sum256(cubin)
+	return fmt.Sprintf("precompiled-%x-%x", from[:12], sum[:12])
+}
