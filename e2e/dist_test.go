@@ -1,4 +1,4 @@
-//go:build huge && linux
+//go:build large && linux
 
 package e2e
 
