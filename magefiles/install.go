@@ -20,7 +20,7 @@ func Tools(ctx context.Context) error {
 			return err
 		}
 	}
-	return install("pytools", conda(ctx, "python=3.12", "pip", "uv", "wheel", "auditwheel", "ruff", "mypy", "jsonschema"))
+	return install("pytools", conda(ctx, "python=3.12", "pip", "uv", "wheel", "auditwheel=6.6", "ruff", "mypy", "jsonschema"))
 }
 
 // Corpus installs the real binaries that the corpus tests and the benchmarks read, about 2 GB, into the user's cache.
