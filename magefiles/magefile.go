@@ -40,7 +40,7 @@ func Test(ctx context.Context, race *bool) error {
 func Lint(ctx context.Context) error {
 	unformatted, err := exec.CommandContext(ctx, "gofmt", "-l", ".").CombinedOutput()
 	if err != nil || len(unformatted) > 0 {
-		return fmt.Errorf("gofmt -l: %s%v", unformatted, err)
+		return errors.Join(fmt.Errorf("gofmt -l lists: %s", unformatted), err)
 	}
 	const tags = "-tags=corpus,gpu,large,mage"
 	return errors.Join(

@@ -130,4 +130,3 @@ func (f *File) Needs(list fatbin.List) func(*Region, *Container) []int {
 		return slices.Compact(keep)
 	}
 }
-
