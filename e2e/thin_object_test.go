@@ -52,6 +52,18 @@ func TestThinELFObjects(t *testing.T) {
 	}
 }
 
+func TestThinExplainsDataInObjects(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	testkit.Run(t, dir, testkit.Tool(t, "gcc"), append(directFlags(t), "-c", `-DSECTION=".rodata"`, "-o", "data.o")...)
+	if said := mustCuthin(t, dir, "thin", "data.o", "--arch", "80", "-o", "out.o"); !strings.Contains(said, "thin the linked file with --deep") {
+		t.Error(said)
+	}
+	if r := testkit.Try(t, dir, nil, testkit.Cuthin(t), "thin", "data.o", "--arch", "50", "--dry-run"); !strings.Contains(r.Stderr, "nothing here runs on sm_50 (has sm_61") {
+		t.Error(r.Stderr)
+	}
+}
+
 func TestThinCOFFObjects(t *testing.T) {
 	t.Parallel()
 	dir, wine := t.TempDir(), testkit.StartWine(t)

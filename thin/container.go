@@ -51,8 +51,8 @@ func (p *planner) containers(ctx context.Context, f *scan.File) (bodies, error) 
 	choose := p.chooser(f)
 	// In an object, what grows pushes the rest along, so nothing may be pinned.
 	allMovable := true
-	for r, c := range f.Containers() {
-		allMovable = allMovable && (r.Role == scan.Data || c.Hold == scan.Movable)
+	for _, c := range f.Containers() {
+		allMovable = allMovable && c.Hold == scan.Movable
 	}
 
 	var drafts []*draft
@@ -67,8 +67,6 @@ func (p *planner) containers(ctx context.Context, f *scan.File) (bodies, error) 
 		switch spare := c.Size - sizeOf(d.entries); {
 		case c.Hold == scan.Frozen:
 			p.frozen += spare
-		case r.Role == scan.Data && !f.Linked():
-			p.needsLink += spare
 		case r.Role == scan.Data && !p.Deep:
 			p.needsDeep += spare
 		default:

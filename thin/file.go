@@ -24,6 +24,8 @@ func (p *planner) file(ctx context.Context, f *scan.File) (*splice.Plan, error) 
 		return nil, nil
 	case f.Unsupported != nil && f.HasDeviceCode():
 		return nil, f.Unsupported
+	case f.Unsupported != nil:
+		return nil, nil
 	}
 	if err := f.Trace(); err != nil {
 		return nil, err
@@ -97,9 +99,6 @@ func (p *planner) unlinked(f *scan.File, bodies bodies) (*splice.Plan, error) {
 	pack := packer{file: f, bodies: bodies}
 	contents := map[int]*splice.Plan{}
 	for _, r := range f.Regions {
-		if r.Role == scan.Data {
-			continue
-		}
 		body, err := pack.resized(r)
 		if err != nil {
 			return nil, err

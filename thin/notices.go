@@ -39,7 +39,7 @@ func (p *planner) count(d *draft) {
 // Less than this is not worth a line.
 const noticeable = 64 << 10
 
-func (p *planner) notices(f *scan.File) (lines []string) {
+func (p *planner) notices(in *Input) (lines []string) {
 	say := func(when bool, format string, args ...any) {
 		if when {
 			lines = append(lines, fmt.Sprintf(format, args...))
@@ -47,8 +47,15 @@ func (p *planner) notices(f *scan.File) (lines []string) {
 	}
 	mib := func(n int64) string { return fmt.Sprintf("%.1f MiB", float64(n)/(1<<20)) }
 
-	say(f.Format == scan.ImportLibrary, "this is an import library: it holds no device code, and stays valid for the thinned DLL")
-	say(f.Format != scan.ImportLibrary && !f.HasDeviceCode(), "there is no device code here, so nothing changes")
+	switch {
+	case in.file.HasDeviceCode():
+	case in.HasDeviceCode():
+		say(true, "the device code lies in data sections, which an object cannot shrink; thin the linked file with --deep")
+	case in.file.Format == scan.ImportLibrary:
+		say(true, "this is an import library: it holds no device code, and stays valid for the thinned DLL")
+	default:
+		say(true, "there is no device code here, so nothing changes")
+	}
 	say(p.unsigned, "the signature was removed; sign the result again")
 	say(p.needsDeep >= noticeable, "--deep would save up to %s more, around containers that cannot move", mib(p.needsDeep))
 	say(p.needsLink >= noticeable, "%s more lies around containers that cannot move; thin the linked file with --deep", mib(p.needsLink))

@@ -12,6 +12,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/cuthin/cuthin/fatbin"
 	"github.com/cuthin/cuthin/internal/scan"
@@ -60,7 +61,12 @@ func (e *UnservedError) Error() string {
 }
 
 // An Input is a scanned file. Its methods may be called from several goroutines.
-type Input struct{ file *scan.File }
+type Input struct {
+	file *scan.File
+	// whole is file with the containers in objects' data too. Those never change,
+	// so they are looked for only when an answer depends on them.
+	whole func() *scan.File
+}
 
 // Sniff reports whether a file that starts with head can be thinned at all. It
 // looks at up to 64 bytes.
@@ -70,23 +76,32 @@ func Sniff(head []byte) bool { return scan.Sniff(head) }
 // plans are in use. It takes ELF and PE libraries and programs, objects,
 // archives and fatbins. Anything else is an input with no device code.
 func Open(r io.ReaderAt, size int64) (*Input, error) {
-	file, err := scan.Open(r, size)
+	file, err := scan.OpenRewritable(r, size)
 	if err != nil {
 		return nil, err
 	}
-	return &Input{file}, nil
+	return &Input{file, sync.OnceValue(func() *scan.File {
+		if !file.Linked() {
+			if whole, err := scan.Open(r, size); err == nil {
+				return whole
+			}
+		}
+		return file
+	})}, nil
 }
 
 // HasDeviceCode reports whether the input holds any image.
-func (in *Input) HasDeviceCode() bool { return in.file.HasDeviceCode() }
+func (in *Input) HasDeviceCode() bool { return in.file.HasDeviceCode() || in.whole().HasDeviceCode() }
 
 // Serves reports whether any of the input's device code may run on gpu.
-func (in *Input) Serves(gpu fatbin.Arch) bool { return in.file.Service(gpu).Runs() }
+func (in *Input) Serves(gpu fatbin.Arch) bool {
+	return in.file.Service(gpu).Runs() || in.whole().Service(gpu).Runs()
+}
 
 // Has names the input's device code, as in sm_80 and compute_90: cubins first, oldest first.
 func (in *Input) Has() []string {
 	var names []string
-	for _, code := range scan.Inventory(in.file) {
+	for _, code := range scan.Inventory(in.whole()) {
 		names = append(names, code.String())
 	}
 	return names
@@ -108,7 +123,7 @@ func (in *Input) Plan(ctx context.Context, opts Options) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	plan := &Plan{body: body, original: in.file, targets: opts.Targets, changed: body != nil, notices: p.notices(in.file)}
+	plan := &Plan{body: body, original: in.file, targets: opts.Targets, changed: body != nil, notices: p.notices(in)}
 	if body == nil {
 		plan.body = splice.Of(in.file.R, 0, in.file.Size)
 	}
@@ -146,7 +161,7 @@ func (p *Plan) Verify(written io.ReaderAt, size int64) error {
 	err := fmt.Errorf("%d bytes were written of the %d planned", size, p.Size())
 	if size == p.Size() {
 		var thinned *scan.File
-		if thinned, err = scan.Open(written, size); err == nil {
+		if thinned, err = scan.OpenVariant(written, size, p.original); err == nil {
 			_, err = verify.Compare(p.original, thinned, p.targets)
 		}
 	}

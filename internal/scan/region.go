@@ -48,7 +48,7 @@ func (f *File) add(r *Region) error {
 var errTooMany = refusal{fmt.Errorf("there are more than %d containers and images, which is cuthin's limit; split the file", MaxImages)}
 
 func (f *File) record(r *Region, c fatbin.Container) error {
-	if *f.budget -= 1 + len(c.Images); *f.budget < 0 {
+	if f.budget -= 1 + len(c.Images); f.budget < 0 {
 		return errTooMany
 	}
 	found := &Container{Container: c, Addr: r.Addr + uint64(c.Offset-r.Offset)}
@@ -102,7 +102,7 @@ func (f *File) search(r *Region) error {
 		c, err := fatbin.Read(reads, start, r.Offset+r.Size)
 		if err == nil {
 			at, err = start+c.Size, f.record(r, c)
-		} else if *f.budget -= reads.n; *f.budget < 0 {
+		} else if f.budget -= reads.n; f.budget < 0 {
 			err = errTooMany
 		} else {
 			err = reads.failed
@@ -200,7 +200,7 @@ func (f *File) addSections(sections []section) error {
 		if total += s.Size; total > f.Size {
 			return fmt.Errorf("section %s overlaps another", s.Name)
 		}
-		if s.Role = roleOf(s.Name); s.code && s.Role == Data {
+		if s.Role = roleOf(s.Name); s.Role == Data && (s.code || !f.searches(f, s.Name)) {
 			continue
 		}
 		if err := f.add(&s.Region); err != nil {

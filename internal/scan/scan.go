@@ -60,12 +60,19 @@ type File struct {
 	PE      *peedit.File
 	Archive *ar.Archive
 
-	budget *int // of images, shared with members
+	*session
 	// pointed holds the sections of ELF's own that the program refers to.
 	pointed map[int]bool
 	trace   func() error
 	traced  sync.Once
 	fault   error
+}
+
+// A session is what the scans of a file and of its members share.
+type session struct {
+	budget int // of containers and images
+	// searches says whether to look for containers in a data section.
+	searches func(f *File, section string) bool
 }
 
 // A Member is a file within an archive.
@@ -159,8 +166,30 @@ func opener(head []byte) func(f *File, depth int) error {
 
 // Open scans the size bytes of r. A file of no known format is not an error.
 func Open(r io.ReaderAt, size int64) (*File, error) {
-	budget := MaxImages
-	f, err := open(r, size, &budget, 0)
+	return start(r, size, func(*File, string) bool { return true })
+}
+
+// OpenRewritable is Open, less the data sections of objects, whose containers
+// no rewrite can shrink. They may be most of an archive.
+func OpenRewritable(r io.ReaderAt, size int64) (*File, error) {
+	return start(r, size, func(f *File, _ string) bool { return f.Linked() })
+}
+
+// OpenVariant is Open for a file that is to be compared with original. It does
+// not search the data sections in which original has no container, since the
+// comparison shows them to be unchanged.
+func OpenVariant(r io.ReaderAt, size int64, original *File) (*File, error) {
+	names := map[string]bool{}
+	for leaf := range original.Leaves() {
+		for _, r := range leaf.Regions {
+			names[r.Name] = true
+		}
+	}
+	return start(r, size, func(_ *File, name string) bool { return names[name] })
+}
+
+func start(r io.ReaderAt, size int64, searches func(*File, string) bool) (*File, error) {
+	f, err := open(r, size, &session{MaxImages, searches}, 0)
 	if _, explained := errors.AsType[refusal](err); err != nil && !explained && !errors.Is(err, ar.ErrThin) {
 		err = fmt.Errorf("%w; the file is truncated or damaged, so get a fresh copy", err)
 	}
@@ -170,8 +199,8 @@ func Open(r io.ReaderAt, size int64) (*File, error) {
 // A refusal is an error about a sound file, which names its own remedy.
 type refusal struct{ error }
 
-func open(r io.ReaderAt, size int64, budget *int, depth int) (*File, error) {
-	f := &File{Format: Other, R: r, Size: size, budget: budget}
+func open(r io.ReaderAt, size int64, shared *session, depth int) (*File, error) {
+	f := &File{Format: Other, R: r, Size: size, session: shared}
 	head := make([]byte, min(size, HeadSize))
 	if err := splice.ReadFull(r, head, 0); err != nil {
 		return nil, err
@@ -200,7 +229,7 @@ func (f *File) openArchive(depth int) (err error) {
 	}
 	imports := false
 	for i, m := range f.Archive.Members {
-		member, err := open(f.Archive.Data(i), m.Size, f.budget, depth+1)
+		member, err := open(f.Archive.Data(i), m.Size, f.session, depth+1)
 		if err != nil {
 			return fmt.Errorf("%s: %w", m.Name, err)
 		}
