@@ -125,7 +125,7 @@ func TestSymbolsWindowsBuildWritesTheSameBytes(t *testing.T) {
 	wine := testkit.StartWine(t)
 	d := newSymbolsDir(t, "testdata/bin/sample.dll", "testdata/bin/sample.lib", "testdata/bin/libsample.so")
 	env := []string{"GOOS=windows", "GOARCH=amd64", "CGO_ENABLED=0"}
-	if r := testkit.Try(t, testkit.Path(t), env, "go", "build", "-ldflags=-s", "-o", d.path("cuthin.exe"), "."); r.Code != 0 {
+	if r := testkit.Try(t, testkit.Path(t), env, "go", "build", "-race=false", "-ldflags=-s", "-o", d.path("cuthin.exe"), "."); r.Code != 0 {
 		t.Fatal(r.Stderr)
 	}
 	for _, c := range []struct{ line, output string }{

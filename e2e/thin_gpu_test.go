@@ -62,7 +62,8 @@ func sitePackages(t *testing.T) string {
 func curandNumbers(t *testing.T, library string, more ...string) string {
 	dir := t.TempDir()
 	include := filepath.Join(filepath.Dir(filepath.Dir(installedLibrary(t, "libcurand.so.10"))), "include")
-	testkit.Run(t, dir, testkit.Tool(t, "nvcc"), append([]string{gpuSource(t, "curand.c"), "-I", include, "-o", "numbers", "-Xlinker", library}, more...)...)
+	testkit.Run(t, dir, testkit.Tool(t, "nvcc"), append([]string{gpuSource(t, "curand.c"), "-I", include, "-o", "numbers",
+		"-L", filepath.Dir(library), "-l:" + filepath.Base(library)}, more...)...)
 	env := []string{"LD_LIBRARY_PATH=" + filepath.Dir(library) + ":" + os.Getenv("LD_LIBRARY_PATH"), "CUDA_DISABLE_PTX_JIT=1"}
 	if used := testkit.Try(t, dir, env, "ldd", "numbers").Stdout; strings.Contains(used, "libcurand") && !strings.Contains(used, library) {
 		t.Fatalf("another cuRAND than %s is used:\n%s", library, used)
@@ -165,8 +166,8 @@ func TestThinPyTorchOnGPU(t *testing.T) {
 			run := func() string {
 				env := []string{"PYTHONPATH=" + dir, "PYTHONDONTWRITEBYTECODE=1", "CUBLAS_WORKSPACE_CONFIG=:4096:8", "LD_LIBRARY_PATH=" + withoutToolkit()}
 				r := testkit.Try(t, dir, env, "python3", gpuSource(t, "workloads.py"))
-				if r.Code != 0 || strings.Count(r.Stdout, "library "+dir) < 6 || strings.Count(r.Stdout, "library "+dir) != strings.Count(r.Stdout, "library ") {
-					t.Fatalf("the workloads failed, or used libraries outside the copy:\n%s%s", r.Stdout, r.Stderr)
+				if n := strings.Count(r.Stdout, "library "+dir); r.Code != 0 || n < 6 || n != strings.Count(r.Stdout, "library ") {
+					t.Errorf("the workloads failed, or used libraries outside the copy:\n%s%s", r.Stdout, r.Stderr)
 				}
 				return r.Stdout
 			}

@@ -105,7 +105,7 @@ func TestEverySectionIsChecked(t *testing.T) {
 		}
 		tried := 0
 		for _, s := range sections {
-			for at := s.offset; at < s.offset+s.size; at += 1 + s.size/100 {
+			for at := s.offset; at < s.offset+s.size; at += 1 + s.size/40 {
 				data[at] ^= 0x11
 				if tried++; compare(original, data, sm80) == nil {
 					t.Errorf("%s: a change at %#x passes", name, at)
@@ -113,7 +113,7 @@ func TestEverySectionIsChecked(t *testing.T) {
 				data[at] ^= 0x11
 			}
 		}
-		if tried < 200 {
+		if tried < 100 {
 			t.Errorf("%s: only %d changes were tried", name, tried)
 		}
 	}

@@ -1,6 +1,7 @@
 """Prints a hash of each PyTorch workload's result, then the CUDA libraries that were used."""
 
 import hashlib
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -76,14 +77,21 @@ WORKLOADS: dict[str, Callable[[], Tensor]] = {
 
 def main() -> None:
     torch.backends.cudnn.deterministic = True
+    failed = False
     for name, workload in WORKLOADS.items():
         torch.manual_seed(0)
-        result = workload().detach().cpu().contiguous().flatten()
+        try:
+            result = workload().detach().cpu().contiguous().flatten()
+        except RuntimeError as error:
+            print(name, "FAILED", repr(error))
+            failed = True
+            continue
         print(name, hashlib.sha256(bytes(result.view(torch.uint8).numpy())).hexdigest())
     mapped = {line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
     for path in sorted(mapped):
         if Path(path).name.startswith(("libtorch_cuda", "libcublas", "libcudnn", "libcufft", "libcus")):
             print("library", path)
+    sys.exit(failed)
 
 
 main()
