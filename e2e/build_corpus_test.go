@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/cuthin/cuthin/internal/testkit"
 )
@@ -58,29 +57,19 @@ target_link_options(blur PRIVATE "$<HOST_LINK:LINKER:--version-script=${CMAKE_SO
 	return p
 }
 
-func buildSeconds(work func()) float64 {
-	start := time.Now()
-	work()
-	return time.Since(start).Seconds()
-}
-
-func buildMedian(values []float64) float64 {
-	return slices.Sorted(slices.Values(values))[len(values)/2]
-}
-
 // BenchmarkBuildCold compares a clean build with Ninja's, taking turns to go
 // first. CMake's configuring is left out of its time, and reported apart.
 func BenchmarkBuildCold(b *testing.B) {
 	p := buildForTiming(b)
 	cmake, ninja := testkit.Tool(b, "cmake"), testkit.Tool(b, "ninja")
 	testkit.Cuthin(b)
-	configure := buildSeconds(func() {
+	configure := seconds(func() {
 		p.run(cmake, "-G", "Ninja", "-B", "cmake", "-DCMAKE_BUILD_TYPE=Release", "-DCMAKE_CUDA_COMPILER="+filepath.Join(p.cuda, "bin", "nvcc"))
 	})
 	var ours, theirs, ratios []float64
 	turns := []func(){
-		func() { ours = append(ours, buildSeconds(func() { p.cuthin("build") })) },
-		func() { theirs = append(theirs, buildSeconds(func() { p.run(ninja, "-C", "cmake") })) },
+		func() { ours = append(ours, seconds(func() { p.cuthin("build") })) },
+		func() { theirs = append(theirs, seconds(func() { p.run(ninja, "-C", "cmake") })) },
 	}
 	for b.Loop() {
 		os.RemoveAll(p.path("build"))
@@ -93,9 +82,9 @@ func BenchmarkBuildCold(b *testing.B) {
 	}
 	p.equal("exports", p.exports("dist/fat/libblur.so"), p.exports("cmake/libblur.so"))
 	p.equal("cubins", p.cubins("dist/fat/libblur.so"), p.cubins("cmake/libblur.so"))
-	b.ReportMetric(buildMedian(ratios), "cuthin/ninja")
-	b.ReportMetric(buildMedian(ours), "cuthin-s")
-	b.ReportMetric(buildMedian(theirs), "ninja-s")
+	b.ReportMetric(median(ratios), "cuthin/ninja")
+	b.ReportMetric(median(ours), "cuthin-s")
+	b.ReportMetric(median(theirs), "ninja-s")
 	b.ReportMetric(configure, "configure-s")
 }
 
@@ -106,7 +95,7 @@ func BenchmarkBuildNoOp(b *testing.B) {
 	p.equal("tools run", p.build(), []string(nil))
 	var times []float64
 	for b.Loop() {
-		times = append(times, buildSeconds(func() { p.cuthin("build") }))
+		times = append(times, seconds(func() { p.cuthin("build") }))
 	}
-	b.ReportMetric(1000*buildMedian(times), "median-ms")
+	b.ReportMetric(1000*median(times), "median-ms")
 }

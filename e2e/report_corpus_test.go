@@ -3,9 +3,7 @@
 package e2e
 
 import (
-	"slices"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -47,23 +45,7 @@ func TestPruneCorpus(t *testing.T) {
 	}
 }
 
-// BenchmarkInspect runs inspect and cuobjdump -lelf on libxgboost, in turn.
-func BenchmarkInspect(b *testing.B) {
-	input, cuthin, cuobjdump := testkit.Corpus(b, "libxgboost.so"), testkit.Cuthin(b), testkit.CUDATool(b, "cuobjdump")
-	seconds := func(tool string, args ...string) float64 {
-		start := time.Now()
-		testkit.Run(b, "", tool, args...)
-		return time.Since(start).Seconds()
-	}
-	seconds(cuobjdump, "-lelf", input) // both start with the file in the page cache
-	var ours, ratios []float64
-	for b.Loop() {
-		s := seconds(cuthin, "inspect", input)
-		ours, ratios = append(ours, s), append(ratios, s/seconds(cuobjdump, "-lelf", input))
-	}
-	slices.Sort(ours)
-	slices.Sort(ratios)
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(ours[len(ours)/2], "s")
-	b.ReportMetric(ratios[len(ratios)/2], "ours/cuobjdump")
+func BenchmarkInspectAgainstCuobjdump(b *testing.B) {
+	input := testkit.Corpus(b, "libxgboost.so")
+	race(b, contender{{testkit.Cuthin(b), "inspect", input}}, contender{{testkit.CUDATool(b, "cuobjdump"), "-lelf", input}})
 }

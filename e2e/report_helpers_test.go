@@ -3,9 +3,7 @@ package e2e
 import (
 	"bytes"
 	"encoding/json"
-	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -77,27 +75,6 @@ func reportWant(t testing.TB, got string, wants ...string) {
 	for _, want := range wants {
 		if !strings.Contains(got, want) {
 			t.Errorf("want %q in:\n%s", want, got)
-		}
-	}
-}
-
-// TestCheckingDocs runs each command in docs/checking.md, which must print what the page shows.
-func TestCheckingDocs(t *testing.T) {
-	t.Parallel()
-	dir := t.TempDir()
-	if err := os.Symlink(testkit.Path(t, "testdata"), filepath.Join(dir, "testdata")); err != nil {
-		t.Fatal(err)
-	}
-	tools := map[string]string{"cuthin": testkit.Cuthin(t), "nvcc": reportTool(t, "13.1", "nvcc")}
-	page := string(testkit.ReadFile(t, testkit.Path(t, "docs", "checking.md")))
-	examples := regexp.MustCompile("(?m)^\\$ (\\w+) (.*)\n((?:(?:[^$`\n].*)?\n)*)").FindAllStringSubmatch(page, -1)
-	if len(examples) == 0 {
-		t.Fatal("the page shows no command")
-	}
-	for _, e := range examples {
-		r := testkit.Try(t, dir, nil, tools[e[1]], strings.Fields(e[2])...)
-		if got := r.Stderr + r.Stdout; got != e[3] {
-			t.Errorf("%s %s printed:\n%s\nThe page shows:\n%s", e[1], e[2], got, e[3])
 		}
 	}
 }

@@ -1,30 +1,20 @@
 package e2e
 
 import (
-	"regexp"
 	"strings"
 	"testing"
-
-	"github.com/cuthin/cuthin/internal/testkit"
 )
-
-var symbolsExample = regexp.MustCompile("(?m)^\\$ cuthin (.*)\n((?:(?:[^$`\n].*)?\n)*)")
 
 // followsDocs runs the commands in one section of docs/symbols.md. Each must
 // print what the page shows, up to a line of three dots.
 func (d symbolsDir) followsDocs(heading string) {
 	d.Helper()
-	_, section, _ := strings.Cut(string(testkit.ReadFile(d, testkit.Path(d, "docs", "symbols.md"))), "\n"+heading+"\n")
+	_, section, _ := strings.Cut(readPage(d, "docs/symbols.md"), "\n"+heading+"\n")
 	section, _, _ = strings.Cut(section, "\n## ")
-	examples := symbolsExample.FindAllStringSubmatch(section, -1)
-	if examples == nil {
-		d.Fatalf("no command under %q", heading)
-	}
-	for _, example := range examples {
-		r := testkit.Try(d, d.dir, nil, testkit.Cuthin(d), strings.Fields(example[1])...)
-		want, cut := strings.CutSuffix(example[2], "...\n")
-		if got := r.Stdout; r.Stderr != "" || got != want && !(cut && strings.HasPrefix(got, want)) {
-			d.Errorf("cuthin %s printed:\n%s%s\nThe page shows:\n%s", example[1], got, r.Stderr, example[2])
+	for _, tr := range transcripts(d, section) {
+		want, cut := strings.CutSuffix(tr.output, "...\n")
+		if got := tr.run(d, d.dir); got != want && !(cut && strings.HasPrefix(got, want)) {
+			d.Errorf("%s printed:\n%s\nThe page shows:\n%s", tr.command, got, tr.output)
 		}
 	}
 }

@@ -1,18 +1,12 @@
-//go:build corpus && unix
+//go:build corpus
 
 package e2e
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
-	"runtime"
-	"slices"
-	"strings"
-	"syscall"
 	"testing"
-	"time"
 
 	"github.com/cuthin/cuthin/internal/testkit"
 )
@@ -73,50 +67,20 @@ func TestWheelOfCupy(t *testing.T) {
 	}
 }
 
-var (
-	wheelDocsExample = regexp.MustCompile("(?s)\\$ cuthin ([^\n]*)\n(.*?)```")
-	wheelDocsSize    = regexp.MustCompile(` +[\d.]+ [KM]iB|\d+%`)
-)
+var wheelDocsSize = regexp.MustCompile(` +[\d.]+ [KM]iB|\d+%`)
 
 // wheelFollowsDocs runs the commands of docs/wheels.md. Sizes may differ, with the zlib that packed the input.
 func wheelFollowsDocs(t *testing.T, dir string) {
-	examples := wheelDocsExample.FindAllStringSubmatch(string(testkit.ReadFile(t, testkit.Path(t, "docs", "wheels.md"))), -1)
-	if examples == nil {
-		t.Fatal("the page has no command")
-	}
-	for _, example := range examples {
-		r := testkit.Try(t, dir, nil, testkit.Cuthin(t), strings.Fields(example[1])...)
-		if got := r.Stderr + r.Stdout; wheelDocsSize.ReplaceAllString(got, "") != wheelDocsSize.ReplaceAllString(example[2], "") {
-			t.Errorf("cuthin %s printed:\n%s\nThe page shows:\n%s", example[1], got, example[2])
+	for _, tr := range transcripts(t, readPage(t, "docs/wheels.md")) {
+		if got := tr.run(t, dir); wheelDocsSize.ReplaceAllString(got, "") != wheelDocsSize.ReplaceAllString(tr.output, "") {
+			t.Errorf("%s printed:\n%s\nThe page shows:\n%s", tr.command, got, tr.output)
 		}
 	}
 }
 
 // BenchmarkWheel makes four variants of cupy, in turn with one `wheel unpack` and `wheel pack`.
 func BenchmarkWheel(b *testing.B) {
-	input, cuthin := wheelCupy(b), testkit.Cuthin(b)
-	var ratios, seconds []float64
-	var peak int64
-	for b.Loop() {
-		cmd := exec.Command(cuthin, "wheel", input, "--arch", wheelFourGPUs, "-o", b.TempDir())
-		start := time.Now()
-		if out, err := cmd.CombinedOutput(); err != nil {
-			b.Fatalf("%v: %s", err, out)
-		}
-		ours := time.Since(start).Seconds()
-		peak = max(peak, int64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss))
-
-		start = time.Now()
-		wheelPackTree(b, wheelUnpack(b, input))
-		ratios, seconds = append(ratios, ours/time.Since(start).Seconds()), append(seconds, ours)
-	}
-	if runtime.GOOS != "darwin" {
-		peak <<= 10 // from KiB
-	}
-	slices.Sort(ratios)
-	slices.Sort(seconds)
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(seconds[len(seconds)/2], "s")
-	b.ReportMetric(ratios[len(ratios)/2], "ours/unpack+pack")
-	b.ReportMetric(float64(peak)/(1<<20), "peak-MiB")
+	input, wheel := wheelCupy(b), testkit.PyTool(b, "wheel")
+	race(b, contender{{testkit.Cuthin(b), "wheel", input, "--arch", wheelFourGPUs, "-o", "out"}},
+		contender{{wheel, "unpack", input}, {wheel, "pack", "cupy-12.3.0"}})
 }

@@ -60,5 +60,5 @@ func Bench(ctx context.Context, only *string) error {
 	if only != nil {
 		pattern = *only
 	}
-	return run(ctx, "", nil, "go", "test", "-tags=corpus", "-timeout=1h", "-run=^$", "-bench="+pattern, "-benchtime=7x", "./e2e")
+	return run(ctx, "", nil, "go", "test", "-tags=corpus", "-timeout=1h", "-run=^$", "-bench="+pattern, "-benchtime=5x", "./e2e")
 }

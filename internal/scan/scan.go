@@ -60,7 +60,7 @@ type File struct {
 	PE      *peedit.File
 	Archive *ar.Archive
 
-	*session
+	*common
 	// pointed holds the sections of ELF's own that the program refers to.
 	pointed map[int]bool
 	trace   func() error
@@ -68,8 +68,8 @@ type File struct {
 	fault   error
 }
 
-// A session is what the scans of a file and of its members share.
-type session struct {
+// common is what the scans of a file and of its members share.
+type common struct {
 	budget int // of containers and images
 	// searches says whether to look for containers in a data section.
 	searches func(f *File, section string) bool
@@ -189,7 +189,7 @@ func OpenVariant(r io.ReaderAt, size int64, original *File) (*File, error) {
 }
 
 func start(r io.ReaderAt, size int64, searches func(*File, string) bool) (*File, error) {
-	f, err := open(r, size, &session{MaxImages, searches}, 0)
+	f, err := open(r, size, &common{MaxImages, searches}, 0)
 	if _, explained := errors.AsType[refusal](err); err != nil && !explained && !errors.Is(err, ar.ErrThin) {
 		err = fmt.Errorf("%w; the file is truncated or damaged, so get a fresh copy", err)
 	}
@@ -199,8 +199,8 @@ func start(r io.ReaderAt, size int64, searches func(*File, string) bool) (*File,
 // A refusal is an error about a sound file, which names its own remedy.
 type refusal struct{ error }
 
-func open(r io.ReaderAt, size int64, shared *session, depth int) (*File, error) {
-	f := &File{Format: Other, R: r, Size: size, session: shared}
+func open(r io.ReaderAt, size int64, shared *common, depth int) (*File, error) {
+	f := &File{Format: Other, R: r, Size: size, common: shared}
 	head := make([]byte, min(size, HeadSize))
 	if err := splice.ReadFull(r, head, 0); err != nil {
 		return nil, err
@@ -229,7 +229,7 @@ func (f *File) openArchive(depth int) (err error) {
 	}
 	imports := false
 	for i, m := range f.Archive.Members {
-		member, err := open(f.Archive.Data(i), m.Size, f.session, depth+1)
+		member, err := open(f.Archive.Data(i), m.Size, f.common, depth+1)
 		if err != nil {
 			return fmt.Errorf("%s: %w", m.Name, err)
 		}

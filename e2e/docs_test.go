@@ -1,0 +1,81 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/cuthin/cuthin/internal/testkit"
+)
+
+// A transcript is a command that a page shows after "$ ", and the lines below it.
+type transcript struct{ command, output string }
+
+func transcripts(t testing.TB, text string) (all []transcript) {
+	t.Helper()
+	for _, m := range regexp.MustCompile("(?m)^\\$ (.*)\n((?:(?:[^$`\n].*)?\n)*)").FindAllStringSubmatch(text, -1) {
+		all = append(all, transcript{m[1], m[2]})
+	}
+	if all == nil {
+		t.Fatal("the page shows no command")
+	}
+	return all
+}
+
+func readPage(t testing.TB, page string) string {
+	return string(testkit.ReadFile(t, testkit.Path(t, page)))
+}
+
+// run types the command into a shell that finds cuthin, and more programs in the
+// given folders, and returns what a terminal would show.
+func (tr transcript) run(t testing.TB, dir string, path ...string) string {
+	path = append(path, filepath.Dir(testkit.Cuthin(t)), os.Getenv("PATH"))
+	return testkit.Try(t, dir, []string{"PATH=" + strings.Join(path, ":")}, "sh", "-c", tr.command+" 2>&1").Stdout
+}
+
+// The examples of these pages run from the root of the repository.
+func TestDocsShowRealOutput(t *testing.T) {
+	t.Parallel()
+	for _, page := range []string{"README.md", "docs/thinning.md", "docs/checking.md"} {
+		t.Run(page, func(t *testing.T) {
+			dir := t.TempDir()
+			if err := os.Symlink(testkit.Path(t, "testdata"), filepath.Join(dir, "testdata")); err != nil {
+				t.Fatal(err)
+			}
+			for _, tr := range transcripts(t, readPage(t, page)) {
+				var path []string
+				if strings.HasPrefix(tr.command, "nvcc") {
+					path = []string{filepath.Join(testkit.CUDA(t, "13.1"), "bin")}
+				}
+				if got := tr.run(t, dir, path...); got != tr.output {
+					t.Errorf("%s printed:\n%s\nThe page shows:\n%s", tr.command, got, tr.output)
+				}
+			}
+		})
+	}
+}
+
+func TestDocsLinksLeadSomewhere(t *testing.T) {
+	t.Parallel()
+	pages, _ := filepath.Glob(testkit.Path(t, "docs", "*.md"))
+	links := 0
+	for _, page := range append(pages, testkit.Path(t, "README.md")) {
+		for _, m := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(string(testkit.ReadFile(t, page)), -1) {
+			links++
+			target := page
+			if m[1] != "" {
+				target = filepath.Join(filepath.Dir(page), m[1])
+			}
+			if _, err := os.Stat(target); err != nil {
+				t.Errorf("%s links to %s: %v", page, m[1], err)
+			} else if heading := "(?im)^#+ " + strings.ReplaceAll(m[2], "-", `\W+`) + `\W*$`; m[2] != "" && !regexp.MustCompile(heading).Match(testkit.ReadFile(t, target)) {
+				t.Errorf("%s links to %s#%s, and there is no such heading", page, m[1], m[2])
+			}
+		}
+	}
+	if links == 0 {
+		t.Error("no link was found")
+	}
+}
