@@ -13,8 +13,8 @@ import (
 	"github.com/cuthin/cuthin/internal/splice"
 )
 
-// MaxImageSections is the most sections that the format promises a loader takes.
-const MaxImageSections = 96
+// maxImageSections is the most sections that the format promises a loader takes.
+const maxImageSections = 96
 
 // NextAddress returns the RVA at which a rewrite puts [splice.Change.Extra].
 func (f *File) NextAddress() uint64 {
@@ -116,7 +116,7 @@ func (f *File) spareSections() (int, error) {
 		return 0, err
 	}
 	room := (int64(f.Sections[0].VirtualAddress) - tableEnd) / sectionSize
-	return max(0, min(int(room), MaxImageSections-len(f.Sections))), nil
+	return max(0, min(int(room), maxImageSections-len(f.Sections))), nil
 }
 
 // A hole is a range of a section, from its start, that leaves the file.

@@ -45,7 +45,7 @@ func (f *File) add(r *Region) error {
 	return nil
 }
 
-var errTooMany = refusal{fmt.Errorf("there are more than %d containers and images, which is cuthin's limit; split the file", MaxImages)}
+var errTooMany = refusal{fmt.Errorf("there are more than %d containers and images, which is cuthin's limit; split the file", maxImages)}
 
 func (f *File) record(r *Region, c fatbin.Container) error {
 	if f.budget -= 1 + len(c.Images); f.budget < 0 {
@@ -152,7 +152,7 @@ func findMagic(r io.ReaderAt, offset, size int64) (starts []int64, err error) {
 			if b[i-skip] == fatbin.Magic[0] {
 				mu.Lock()
 				starts = append(starts, at+int64(i-skip))
-				full := len(starts) > MaxImages
+				full := len(starts) > maxImages
 				mu.Unlock()
 				if full {
 					return errTooMany

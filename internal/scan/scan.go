@@ -19,10 +19,10 @@ import (
 
 // Limits, each far above what real files need.
 const (
-	// MaxImages bounds the images and containers of a file, and so its memory.
-	MaxImages = 1 << 20
-	// MaxNesting bounds archives within archives.
-	MaxNesting = 4
+	// maxImages bounds the images and containers of a file, and so its memory.
+	maxImages = 1 << 20
+	// maxNesting bounds archives within archives.
+	maxNesting = 4
 )
 
 // A Format is a kind of file. The values appear in JSON.
@@ -189,7 +189,7 @@ func OpenVariant(r io.ReaderAt, size int64, original *File) (*File, error) {
 }
 
 func start(r io.ReaderAt, size int64, searches func(*File, string) bool) (*File, error) {
-	f, err := open(r, size, &common{MaxImages, searches}, 0)
+	f, err := open(r, size, &common{maxImages, searches}, 0)
 	if _, explained := errors.AsType[refusal](err); err != nil && !explained && !errors.Is(err, ar.ErrThin) {
 		err = fmt.Errorf("%w; the file is truncated or damaged, so get a fresh copy", err)
 	}
@@ -221,8 +221,8 @@ func (f *File) openFatbin(int) error {
 }
 
 func (f *File) openArchive(depth int) (err error) {
-	if depth == MaxNesting {
-		return refusal{fmt.Errorf("archives are nested more than %d deep, which is cuthin's limit; unpack the outer ones", MaxNesting)}
+	if depth == maxNesting {
+		return refusal{fmt.Errorf("archives are nested more than %d deep, which is cuthin's limit; unpack the outer ones", maxNesting)}
 	}
 	if f.Archive, err = ar.Open(f.R, f.Size); err != nil {
 		return err

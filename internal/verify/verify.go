@@ -11,8 +11,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
-
-	"golang.org/x/sync/errgroup"
+	"sync/atomic"
 
 	"github.com/cuthin/cuthin/fatbin"
 	"github.com/cuthin/cuthin/internal/scan"
@@ -53,23 +52,20 @@ type run struct {
 	report Report
 }
 
+// finish returns the error of the earliest job that fails, so that it does not depend on timing.
 func (r *run) finish() error {
 	errs := make([]error, len(r.jobs))
-	var group errgroup.Group
-	next := make(chan int, len(r.jobs))
-	for i := range r.jobs {
-		next <- i
-	}
-	close(next)
+	var next atomic.Int64
+	var workers sync.WaitGroup
 	for range min(runtime.GOMAXPROCS(0), 16) {
-		group.Go(func() error {
-			for i := range next {
+		workers.Go(func() {
+			for i := next.Add(1) - 1; i < int64(len(r.jobs)); i = next.Add(1) - 1 {
 				errs[i] = r.jobs[i]()
 			}
-			return nil
 		})
 	}
-	return cmp.Or(group.Wait(), cmp.Or(errs...))
+	workers.Wait()
+	return cmp.Or(errs...)
 }
 
 // A place is the archive members that lead to a file.
