@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -57,6 +58,15 @@ func TestDocsShowRealOutput(t *testing.T) {
 	}
 }
 
+// anchors returns the fragments that lead to a page's headings, as GitHub spells them.
+func anchors(page string) (all []string) {
+	punctuation := regexp.MustCompile(`[^\w -]`)
+	for _, m := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(page, -1) {
+		all = append(all, strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(m[1]), ""), " ", "-"))
+	}
+	return all
+}
+
 func TestDocsLinksLeadSomewhere(t *testing.T) {
 	t.Parallel()
 	pages, _ := filepath.Glob(testkit.Path(t, "docs", "*.md"))
@@ -70,7 +80,7 @@ func TestDocsLinksLeadSomewhere(t *testing.T) {
 			}
 			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s links to %s: %v", page, m[1], err)
-			} else if heading := "(?im)^#+ " + strings.ReplaceAll(m[2], "-", `\W+`) + `\W*$`; m[2] != "" && !regexp.MustCompile(heading).Match(testkit.ReadFile(t, target)) {
+			} else if m[2] != "" && !slices.Contains(anchors(string(testkit.ReadFile(t, target))), m[2]) {
 				t.Errorf("%s links to %s#%s, and there is no such heading", page, m[1], m[2])
 			}
 		}
