@@ -240,6 +240,31 @@ func TestThinPassesOverDebugFiles(t *testing.T) {
 	}
 }
 
+// cuFFT has thousands of containers that each free less than a page.
+func TestThinPromisesWhatDeepSaves(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	testkit.WriteFile(t, filepath.Join(dir, "empty.cu"), "")
+	testkit.Run(t, dir, filepath.Join(testkit.CUDA(t, "13.1"), "bin", "nvcc"), "-fatbin", "empty.cu", "-gencode=arch=compute_75,code=sm_75", "-gencode=arch=compute_80,code=sm_80")
+	testkit.WriteFile(t, filepath.Join(dir, "data.s"), fmt.Sprintf(`.section .rodata
+		.rept 1000; .balign 8; .incbin "empty.fatbin"; .endr
+		.rept 4; .balign 8; .incbin %q; .endr
+		.section .note.GNU-stack,""
+		`, reportFixture(t, "scale.fatbin")))
+	testkit.Run(t, dir, testkit.Tool(t, "gcc"), "-shared", "data.s", "-o", "data.so")
+
+	said := mustCuthin(t, dir, "thin", "data.so", "--arch", "80", "-o", "plain.so")
+	mustCuthin(t, dir, "thin", "data.so", "--arch", "80", "-o", "deep.so", "--deep")
+	var promised float64
+	if _, rest, _ := strings.Cut(said, "--deep would save up to "); rest != "" {
+		fmt.Sscan(rest, &promised)
+	}
+	saved := float64(fileSize(t, filepath.Join(dir, "plain.so"))-fileSize(t, filepath.Join(dir, "deep.so"))) / (1 << 20)
+	if promised < saved-0.05 || promised > saved+0.1 || saved < 0.25 {
+		t.Errorf("--deep saved %.2f MiB, after:\n%s", saved, said)
+	}
+}
+
 func TestThinELFLayouts(t *testing.T) {
 	t.Parallel()
 	for name, layout := range elfLayouts {

@@ -13,6 +13,9 @@ import (
 	"github.com/cuthin/cuthin/internal/splice"
 )
 
+// page is the least that can be cut from the middle of a linked file.
+const page = 4096
+
 // An entry is an image that stays, and the bytes that it is written as.
 type entry struct {
 	fatbin.Image
@@ -68,7 +71,7 @@ func (p *planner) containers(ctx context.Context, f *scan.File) (bodies, error) 
 		case c.Hold == scan.Frozen:
 			p.frozen += spare
 		case r.Role == scan.Data && !p.Deep:
-			p.needsDeep += spare
+			p.needsDeep += spare / page * page
 		default:
 			drafts = append(drafts, d)
 		}
