@@ -81,8 +81,6 @@ func conda(ctx context.Context, specs ...string) func(dir string) error {
 		if err != nil {
 			return err
 		}
-		// Some packages ask for a driver, though nothing here loads one.
-		return run(ctx, "", []string{"CONDA_OVERRIDE_CUDA=12.9"},
-			append([]string{manager, "create", "--yes", "--quiet", "--prefix", dir, "--override-channels", "--channel", "conda-forge"}, specs...)...)
+		return toolkit.CreatePrefix(ctx, manager, dir, "13.1", specs...)
 	}
 }

@@ -86,20 +86,37 @@ func create(ctx context.Context, manager, prefix, version string) error {
 	if err := errors.Join(os.WriteFile(prefix+unfinished, nil, 0o666), os.RemoveAll(prefix)); err != nil {
 		return err
 	}
-	args := slices.Concat([]string{"create", "--yes", "--quiet", "--prefix", prefix,
-		"--override-channels", "--channel", "conda-forge", "cuda-version=" + version}, packages)
+	specs := append([]string{"cuda-version=" + version}, packages...)
 	if runtime.GOOS == "linux" {
-		args = append(args, "cuda-driver-dev")
+		specs = append(specs, "cuda-driver-dev")
 	}
-	if out, err := steps.Command(ctx, manager, args...).CombinedOutput(); err != nil {
+	if err := CreatePrefix(ctx, manager, prefix, version, specs...); err != nil {
 		os.RemoveAll(prefix)
-		return cmp.Or[error](ctx.Err(), &steps.Failure{
-			Label:   "installing CUDA " + version + " failed",
-			Cause:   "check the network and the version, or install NVIDIA's toolkit and set CUDA_HOME to its folder",
-			Command: append([]string{manager}, args...), Output: strings.TrimSpace(string(out)),
-		})
+		if failure, ok := errors.AsType[*steps.Failure](err); ok {
+			failure.Label = "installing CUDA " + version + " failed"
+			failure.Cause = "check the network and the version, or install NVIDIA's toolkit and set CUDA_HOME to its folder"
+		}
+		return err
 	}
 	return os.Remove(prefix + unfinished)
+}
+
+// CreatePrefix installs packages from conda-forge into a new prefix, as if the
+// driver were for the CUDA release given. The solver would otherwise refuse
+// what is newer than this machine's driver, which building never loads.
+func CreatePrefix(ctx context.Context, manager, prefix, cuda string, specs ...string) error {
+	// With --quiet, micromamba does not say why it failed.
+	cmd := steps.Command(ctx, manager, slices.Concat([]string{"create", "--yes", "--prefix", prefix, "--override-channels", "--channel", "conda-forge"}, specs)...)
+	cmd.Env = append(cmd.Environ(), "CONDA_OVERRIDE_CUDA="+cuda)
+	var reason strings.Builder
+	cmd.Stderr = &reason
+	if err := cmd.Run(); err != nil {
+		return cmp.Or[error](ctx.Err(), &steps.Failure{
+			Label: "installing " + prefix + " failed", Cause: "check the network",
+			Command: cmd.Args, Output: cmp.Or(strings.TrimSpace(reason.String()), err.Error()),
+		})
+	}
+	return nil
 }
 
 func cachePrefix(version string) (string, error) {

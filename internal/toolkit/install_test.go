@@ -16,6 +16,7 @@ func TestInstall(t *testing.T) {
 	installer, path := testkit.Tool(t, "micromamba", "mamba", "conda"), os.Getenv("PATH")
 	cache := bare(t)
 	t.Setenv("MAMBA_EXE", installer)
+	t.Setenv("CONDA_OVERRIDE_CUDA", "11.0") // as on a machine with an old driver
 	var said []string
 	o := Options{Install: true, Notice: func(line string) { said = append(said, line) }}
 	k, err := Find(t.Context(), o)
@@ -30,7 +31,8 @@ func TestInstall(t *testing.T) {
 		t.Errorf("the second time: %v, saying %q", err, said)
 	}
 
-	if _, err := Install(t.Context(), "99.9", nil); err == nil || !strings.Contains(err.Error(), "check the network and the version") {
+	if _, err := Install(t.Context(), "99.9", nil); err == nil || !strings.Contains(err.Error(), "check the network and the version") ||
+		strings.Count(err.Error(), "cuda-version") < 2 { // in the command, and in the installer's own reason
 		t.Errorf("a release that does not exist: %v", err)
 	}
 	t.Setenv("PATH", path)
