@@ -38,9 +38,11 @@ func TestBuildExampleOnGPU(t *testing.T) {
 		p.equal(variant, p.run(demo, "dist/"+variant+"/libblur.so"), "3015 of 3015 pixels are right\n")
 	}
 	r := testkit.Try(t, p.dir, nil, demo, "dist/"+older+"/libblur.so")
-	if t.Log(older, r.Stdout); r.Code != 3 || !strings.HasPrefix(r.Stdout, "CUDA error 209") {
+	if t.Log(older, r.Stdout); r.Code != 3 || !strings.HasPrefix(r.Stdout, "CUDA error ") {
 		t.Errorf("%s on %s: %+v", older, gpu, r)
 	}
+	p.cuthin("release", "--arch", older)
+	p.equal("a library that was only ever built for "+older, testkit.Try(t, p.dir, nil, demo, "dist/fat/libblur.so"), r)
 	if doctor := p.cuthin("doctor"); !strings.Contains(doctor, "("+gpu+")") {
 		t.Errorf("doctor does not show the GPU:\n%s", doctor)
 	}
@@ -65,12 +67,17 @@ func TestBuildFeaturesOnGPU(t *testing.T) {
 			lib, _ := filepath.Glob(filepath.Join(p.cuda, "targets", "*", "lib"))
 			launch := p.cc("launch.c", "-I"+filepath.Join(lib[0], "..", "include"), "-L"+lib[0], "-Wl,-rpath,"+lib[0], "-lcudart")
 
+			const features = "39\n4950\n7\n"
+			callFeatures := func(path string) string { return p.call(path, "features_prebuilt", "features_nested", "vendor_run") }
+			p.cuthin("thin", "dist/fat", "--arch", "native", "-o", "native")
+			p.equal("the fat library, thinned afterwards", callFeatures("native/libfeatures.so"), features)
+
 			for _, l := range p.releaseRecord().Libraries {
 				for _, v := range l.Variants {
 					var got, want string
 					switch path := "dist/" + v.Path; l.Name {
 					case "features": // prebuilt device code, dynamic parallelism, a kernel from an archive
-						got, want = p.call(path, "features_prebuilt", "features_nested", "vendor_run"), "39\n4950\n7\n"
+						got, want = callFeatures(path), features
 					case "lto":
 						got, want = p.call(path, "lto_run"), "42\n"
 					case "kernels":

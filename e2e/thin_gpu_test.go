@@ -158,7 +158,12 @@ func TestThinPyTorchOnGPU(t *testing.T) {
 	for name, c := range map[string]struct {
 		flags []string
 		least float64
-	}{"plain": {nil, 31}, "deep": {[]string{"--deep"}, 36}} {
+	}{
+		"plain":        {nil, 31},
+		"deep":         {[]string{"--deep"}, 36},
+		"compressed":   {[]string{"--deep", "--compress=zstd"}, 36},
+		"every option": {[]string{"--deep", "--compress=zstd", "--precompile"}, 36},
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			dir := t.TempDir()
