@@ -132,3 +132,30 @@ func TestPrecompileLeavesOrRefuses(t *testing.T) {
 		t.Errorf("PTX newer than ptxas: %+v", r)
 	}
 }
+
+// The host may hand such containers to a linker, which takes nothing from a finished cubin.
+func TestPrecompileLeavesDataSections(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	testkit.Run(t, dir, testkit.CUDATool(t, "nvcc"), "-fatbin", fixtureSrc(t, "scale.cu"), "-gencode=arch=compute_80,code=compute_80", "-gencode=arch=compute_80,code=sm_80", "-gencode=arch=compute_86,code=sm_86")
+	link := func(fatbin, library string) {
+		testkit.WriteFile(t, filepath.Join(dir, "data.s"), ".section .rodata; .balign 8; 0: .incbin \""+fatbin+"\"; .org 0b+65536\n.section .note.GNU-stack,\"\"\n")
+		testkit.Run(t, dir, testkit.Tool(t, "gcc"), "-shared", "-Wl,--build-id=none", "data.s", "-o", library)
+	}
+	link("scale.fatbin", "data.so")
+	r := precompile(t, dir, "12.9", "data.so", "--arch", "90", "--deep", "-o", "out.so")
+	if r.Code != 0 || !strings.Contains(r.Stderr, "not precompiled: it lies in the host's data") {
+		t.Errorf("%+v", r)
+	}
+	if said := mustCuthin(t, dir, "verify", "data.so", "out.so", "--arch", "90"); !strings.Contains(said, "1 identical, 0 recompressed, 0 precompiled") {
+		t.Error(said)
+	}
+
+	if r := precompile(t, dir, "12.9", "scale.fatbin", "--arch", "90", "-o", "cubin.fatbin"); r.Code != 0 {
+		t.Fatal(r.Stderr)
+	}
+	link("cubin.fatbin", "forced.so")
+	if r := testkit.Try(t, dir, nil, testkit.Cuthin(t), "verify", "data.so", "forced.so", "--arch", "90"); r.Code != 1 || !strings.Contains(r.Stdout, "is not in the original") {
+		t.Errorf("verify, on a cubin put there by other means: %+v", r)
+	}
+}

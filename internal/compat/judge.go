@@ -140,7 +140,7 @@ func (e *evidence) gather(f *scan.File) (err error) {
 			continue
 		}
 		e.weigh(c.Images)
-		if !e.precompile && r.Role == scan.Loadable && f.Unsupported == nil {
+		if !e.precompile && f.Unsupported == nil {
 			jit, err := f.JIT(r, c, e.gpu)
 			if err != nil {
 				return err

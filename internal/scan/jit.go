@@ -30,6 +30,9 @@ func (f *File) JIT(r *Region, c *Container, gpu fatbin.Arch) (*JIT, error) {
 	switch {
 	case r.Role == Relocatable || slices.Contains(words, "--compile-only") || slices.Contains(words, "-c"):
 		jit.Obstacle = "it is relocatable, and needs a device link"
+	case r.Role == Data:
+		// A linker takes nothing from a finished cubin.
+		jit.Obstacle = "it lies in the host's data, and the host may hand it to a linker"
 	case len(loads) > 1:
 		jit.Obstacle = "the driver has more than one image to choose from"
 	case ptx.Obfuscated:

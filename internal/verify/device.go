@@ -60,7 +60,7 @@ func (p *pair) containers(list fatbin.List) error {
 			pointers = append(pointers, edit)
 		}
 		p.jobs = append(p.jobs, func() error {
-			if err := p.images(a, b, needs(r, a), list); err != nil {
+			if err := p.images(r, a, b, needs(r, a), list); err != nil {
 				return p.errorf("%s: %w", where, err)
 			}
 			return nil
@@ -75,14 +75,14 @@ func (p *pair) containers(list fatbin.List) error {
 
 // images requires b to be a selection of a's images, in their order, that has
 // all the needed ones. The driver then picks from both alike.
-func (p *pair) images(a, b *scan.Container, needed []int, list fatbin.List) error {
+func (p *pair) images(r *scan.Region, a, b *scan.Container, needed []int, list fatbin.List) error {
 	var count Report
 	kept := make([]bool, len(a.Images))
 	precompiled := map[fatbin.Arch]bool{}
 	next := 0
 	for _, image := range b.Images {
 		i, recompressed, err := p.find(a.Images[next:], image)
-		if i < 0 && image.Kind == fatbin.Cubin && p.isPrecompiled(a, image) {
+		if i < 0 && image.Kind == fatbin.Cubin && p.isPrecompiled(r, a, image) {
 			precompiled[image.Arch.GPU()] = true
 			count.Precompiled++
 			continue
@@ -173,14 +173,14 @@ func (p *pair) find(candidates []fatbin.Image, image fatbin.Image) (index int, r
 }
 
 // isPrecompiled reports whether a cubin is named as the intact result of
-// compiling the PTX that its GPU would have taken from a.
-func (p *pair) isPrecompiled(a *scan.Container, cubin fatbin.Image) bool {
-	loads := fatbin.Loads(a.Images, cubin.Arch)
-	if len(loads) != 1 || a.Images[loads[0]].Kind != fatbin.PTX {
+// compiling the PTX that its GPU would have taken from a, and may stand for it.
+func (p *pair) isPrecompiled(r *scan.Region, a *scan.Container, cubin fatbin.Image) bool {
+	jit, err := p.a.JIT(r, a, cubin.Arch)
+	if err != nil || jit == nil || jit.Obstacle != "" {
 		return false
 	}
 	name, err1 := cubin.Name(p.b.R)
-	ptx, err2 := a.Images[loads[0]].Payload(p.a.R)
+	ptx, err2 := jit.PTX.Payload(p.a.R)
 	code, err3 := cubin.Payload(p.b.R)
 	return cmp.Or(err1, err2, err3) == nil && name == scan.Provenance(ptx, code)
 }
