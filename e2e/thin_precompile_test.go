@@ -31,6 +31,7 @@ var twoNewCubins = regexp.MustCompile(`^0 2 120 \d+\n1 2 120 \d+\n\n$`)
 
 func TestPrecompileGrowsELF(t *testing.T) {
 	t.Parallel()
+	testkit.CUDA(t, "13.1") // or the subtests skip, and leave no cache to count
 	dir := t.TempDir()
 	x86, arm := onlyPTX(t, dir, "scale.o", "shift.o"), onlyPTX(t, dir, "scale-arm64.o", "shift-arm64.o")
 	for _, name := range []string{"bfd library", "bfd non-PIE", "bfd static", "gold PIE", "lld library RELR"} {
