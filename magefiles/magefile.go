@@ -7,8 +7,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"maps"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 
 	//mage:import
@@ -28,12 +31,31 @@ func run(ctx context.Context, dir string, env []string, args ...string) error {
 
 // Test runs the tests that need no GPU and no corpus. With -race, the race detector watches them and the command that they run.
 func Test(ctx context.Context, race *bool) error {
-	var env []string
+	skips, err := os.CreateTemp("", "cuthin-skips-")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(skips.Name())
+	defer skips.Close()
+	env := []string{"CUTHIN_SKIP_LOG=" + skips.Name()}
 	if race != nil && *race {
 		// A race-enabled program otherwise sleeps for a second as it exits.
-		env = []string{"GOFLAGS=" + os.Getenv("GOFLAGS") + " -race", "GORACE=atexit_sleep_ms=0"}
+		env = append(env, "GOFLAGS="+os.Getenv("GOFLAGS")+" -race", "GORACE=atexit_sleep_ms=0")
 	}
-	return run(ctx, "", env, "go", "test", "-timeout=30m", "./...")
+	return errors.Join(run(ctx, "", env, "go", "test", "-timeout=30m", "./..."), reportSkips(skips))
+}
+
+// reportSkips prints what the skipped tests lacked, given a line for each test.
+func reportSkips(log io.Reader) error {
+	text, err := io.ReadAll(log)
+	count := map[string]int{}
+	for lack := range strings.Lines(string(text)) {
+		count[lack]++
+	}
+	for _, lack := range slices.Sorted(maps.Keys(count)) {
+		fmt.Printf("SKIPPED %d test(s), missing: %s", count[lack], lack)
+	}
+	return err
 }
 
 // Lint runs gofmt, go vet and staticcheck on all code, and go vet for Windows and macOS.

@@ -4,6 +4,7 @@ package testkit
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,10 +14,15 @@ import (
 )
 
 // Missing skips the test and says what it lacks. Under CI=true it fails instead.
+// Since go test hides skips, it also adds a line to the file that CUTHIN_SKIP_LOG names.
 func Missing(t testing.TB, format string, args ...any) {
 	t.Helper()
 	if os.Getenv("CI") == "true" {
 		t.Fatalf("missing: "+format, args...)
+	}
+	if log, err := os.OpenFile(os.Getenv("CUTHIN_SKIP_LOG"), os.O_WRONLY|os.O_APPEND, 0); err == nil {
+		fmt.Fprintf(log, format+"\n", args...)
+		log.Close()
 	}
 	t.Skipf("SKIPPED, missing: "+format, args...)
 }
