@@ -74,7 +74,7 @@ var importName = regexp.MustCompile(`^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$`)
 func (m *Manifest) Packaging() (*Packaging, error) {
 	t := m.Wheel
 	if t == nil {
-		return nil, m.At("", errors.New(`there is no [wheel] table; add one, with name = "blur" and version = "1.0"`))
+		return nil, m.At("", errors.New(`there is no [wheel] table; add one with a name and a version, such as name = "my-kernels" and version = "1.0"`))
 	}
 	if len(m.Libraries) == 0 {
 		return nil, m.At("wheel", errors.New("a wheel holds libraries, and there is no [[library]] table"))
