@@ -196,16 +196,8 @@ func (j *treeJob) checkServed(ctx context.Context, gpus []fatbin.Arch) error {
 	for _, fault := range faults {
 		j.c.Notice("cuthin: %s", fault)
 	}
-	slices.SortFunc(has, compareCodeNames)
+	slices.SortFunc(has, compareCode)
 	return fmt.Errorf("%s: %w", j.Path, &thin.UnservedError{GPUs: gpus, Has: slices.Compact(has)})
-}
-
-// compareCodeNames puts sm_90 before sm_100, and both before compute_75.
-func compareCodeNames(a, b string) int {
-	kindA, archA, _ := strings.Cut(a, "_")
-	kindB, archB, _ := strings.Cut(b, "_")
-	digits := func(arch string) int { return len(strings.TrimRight(arch, "af")) }
-	return cmp.Or(cmp.Compare(kindB, kindA), digits(archA)-digits(archB), cmp.Compare(archA, archB))
 }
 
 // A fileOutcome is what became, or would become, of one file of the tree.
