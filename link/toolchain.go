@@ -191,9 +191,6 @@ func (t *Toolchain) Target() string {
 	return "linux"
 }
 
-// Nvcc returns the path of the toolkit's compiler.
-func (t *Toolchain) Nvcc() string { return t.nvcc }
-
 // HostCompiler returns the path of the C++ compiler.
 func (t *Toolchain) HostCompiler() string { return t.host }
 

@@ -23,11 +23,11 @@ type tally struct {
 }
 
 func (p *planner) count(d *draft) {
-	jits := slices.ContainsFunc(p.Targets.GPUs(), func(gpu fatbin.Arch) bool {
+	jits := func(gpu fatbin.Arch) bool {
 		images := imagesOf(d.entries)
 		return slices.ContainsFunc(fatbin.Loads(images, gpu), func(i int) bool { return images[i].Kind == fatbin.PTX })
-	})
-	if d.leftAsPTX != "" && p.Precompile != nil && jits {
+	}
+	if d.leftAsPTX != "" && p.Precompile != nil && slices.ContainsFunc(p.Targets.GPUs(), jits) {
 		if p.leftAsPTX == nil {
 			p.leftAsPTX = map[string]int{}
 		}

@@ -187,7 +187,7 @@ func (p *project) archList(ctx context.Context, c *Console, all []fatbin.Arch) (
 	return list, nil
 }
 
-func archNames(list fatbin.List) []string {
+func archNames[T fmt.Stringer](list []T) []string {
 	names := make([]string, len(list))
 	for i, t := range list {
 		names[i] = t.String()

@@ -202,10 +202,4 @@ func (r *doctorReport) print(w io.Writer) {
 	}
 }
 
-func joinArchs(archs []fatbin.Arch) string {
-	names := make([]string, len(archs))
-	for i, a := range archs {
-		names[i] = a.String()
-	}
-	return strings.Join(names, " ")
-}
+func joinArchs(archs []fatbin.Arch) string { return strings.Join(archNames(archs), " ") }

@@ -7,7 +7,6 @@ package installed
 import (
 	"bytes"
 	"crypto/sha256"
-	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
@@ -140,7 +139,7 @@ func (files Files) mendPython(path string, data []byte) ([]byte, error) {
 			if err != nil {
 				return nil, err
 			}
-			row.Hash = "sha256=" + base64.RawURLEncoding.EncodeToString(sum)
+			row.Hash = wheel.FormatHash("sha256", sum)
 		}
 		record.Set(row)
 		changed = changed || row != old

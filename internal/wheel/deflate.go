@@ -98,7 +98,7 @@ func (s *Spool) Deflate(ctx context.Context, r io.Reader) (*Content, error) {
 		stored: io.NewSectionReader(&stream, 0, stream.Size()),
 		method: zip.Deflate,
 		crc:    crc.Sum32(),
-		hash:   formatHash("sha256", sum),
+		hash:   FormatHash("sha256", sum.Sum(nil)),
 	}, nil
 }
 
@@ -184,6 +184,6 @@ func deflateBytes(data []byte) *Content {
 		stored: io.NewSectionReader(bytes.NewReader(out.Bytes()), 0, int64(out.Len())),
 		method: zip.Deflate,
 		crc:    crc32.ChecksumIEEE(data),
-		hash:   formatHash("sha256", sum),
+		hash:   FormatHash("sha256", sum.Sum(nil)),
 	}
 }

@@ -108,16 +108,6 @@ func (r *Record) Bytes() []byte {
 	return buf.Bytes()
 }
 
-// NewRow returns the row for a file with the given contents.
-func NewRow(path string, contents io.Reader) (Row, error) {
-	h := sha256.New()
-	size, err := io.Copy(h, contents)
-	if err != nil {
-		return Row{}, err
-	}
-	return Row{Path: path, Hash: formatHash("sha256", h), Size: size}, nil
-}
-
 // algorithms are the hashes that we can check, by Python's names. The wheel format forbids weaker ones.
 var algorithms = map[string]func() hash.Hash{
 	"sha256":   sha256.New,
@@ -133,6 +123,7 @@ func algorithmOf(recorded string) string {
 	return algorithm
 }
 
-func formatHash(algorithm string, h hash.Hash) string {
-	return algorithm + "=" + base64.RawURLEncoding.EncodeToString(h.Sum(nil))
+// FormatHash spells a digest as a RECORD does.
+func FormatHash(algorithm string, sum []byte) string {
+	return algorithm + "=" + base64.RawURLEncoding.EncodeToString(sum)
 }

@@ -1,6 +1,7 @@
 package wheel
 
 import (
+	"crypto/sha256"
 	"strings"
 	"testing"
 )
@@ -14,11 +15,8 @@ func TestUpdatingARecordChangesOneRow(t *testing.T) {
 	if got, ok := r.Lookup("a,b/lib.so"); !ok || got != (Row{"a,b/lib.so", "sha256=old", 9}) {
 		t.Errorf("Lookup: %v, %v", got, ok)
 	}
-	row, err := NewRow("a,b/lib.so", strings.NewReader("new"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	r.Set(row)
+	sum := sha256.Sum256([]byte("new"))
+	r.Set(Row{"a,b/lib.so", FormatHash("sha256", sum[:]), 3})
 	if got, want := string(r.Bytes()), strings.Replace(before, "sha256=old,9", hashOf("new")+",3", 1); got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
