@@ -90,7 +90,7 @@ func (u *unit) addLinuxLink(deviceObject []string) {
 		return [][]byte{text, append(extra, "--version-script\n\""+script+"\"\n"...), templates.LinkerScript()}, err
 	}))
 
-	args := slices.Concat([]string{u.tools.host, "-shared"}, u.tools.linkerFlags, toLinker("-soname", soname, "@"+options))
+	args := slices.Concat([]string{u.tools.host, "-shared"}, u.tools.linkerFlags, toLinker("-soname", soname), []string{"-Wl,@" + options})
 	if !u.AllowUndefined {
 		args = append(args, "-Wl,-z,defs")
 	}
@@ -122,14 +122,11 @@ func (u *unit) addLinuxLink(deviceObject []string) {
 // leaves half of the 2 GB to the host's own code and data.
 const largeDeviceCode = 1 << 30
 
-// toLinker passes words on whole, where -Wl would split them at commas.
+// toLinker passes words on whole, where -Wl would split them at commas. It is
+// not for a file of options, which the compiler would then expand itself.
 func toLinker(words ...string) (args []string) {
 	for _, w := range words {
-		if w[0] == '@' { // after -Xlinker the compiler would expand it itself
-			args = append(args, "-Wl,"+w)
-		} else {
-			args = append(args, "-Xlinker", w)
-		}
+		args = append(args, "-Xlinker", w)
 	}
 	return args
 }

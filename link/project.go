@@ -132,6 +132,12 @@ func (l Library) Check() error {
 			return fmt.Errorf("defines: %q is not NAME or NAME=VALUE on one line", d)
 		}
 	}
+	for _, dir := range l.RPath {
+		// The loader takes an empty one for the working folder, and the linker takes @ for a file of options.
+		if dir == "" || dir[0] == '@' {
+			return fmt.Errorf(`rpath: %q is not a folder to search; remove it, or write one such as "$ORIGIN/../lib"`, dir)
+		}
+	}
 	for _, name := range l.Libs {
 		if !fileName.MatchString(name) || slices.Contains([]string{".a", ".so", ".lib"}, path.Ext(name)) {
 			return fmt.Errorf(`libs: %q is not a library's bare name, such as "cublas"; put folders in lib_dirs, and archives in objects`, name)

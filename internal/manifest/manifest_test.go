@@ -104,6 +104,8 @@ func TestMistakesShowTheirLine(t *testing.T) {
 		{minimal + "libs = '-lcublas'", "not a library's bare name", "5 | libs = '-lcublas'"},
 		{minimal + "nvcc_flags = '-O2 -gencode=x'", "put the architectures in arch", "5 | nvcc_flags = '-O2 -gencode=x'"},
 		{minimal + `rpath = "C:\libs"`, "forward slashes", `5 | rpath = "C:\libs"`},
+		{minimal + "rpath = ''", "not a folder to search", "5 | rpath = ''"},
+		{minimal + "rpath = '@loader_path'", `such as "$ORIGIN/../lib"`, "5 | rpath = '@loader_path'"},
 		{minimal + "std = “c++17”", "straight quotes", "5 | std = “c++17”"},
 		{minimal + "# caf\xe9", "not UTF-8", "5 | # caf?"},
 		{minimal + "name = 'b'", "already defined", "5 | name = 'b'"},
