@@ -97,13 +97,20 @@ func TestReleaseExample(t *testing.T) {
 	p.equal("compress made it smaller", p.releaseRecord().Libraries[0].Variants[1].Size < variants[1].Size, true)
 }
 
-func TestReleaseRecordsWhatIsServed(t *testing.T) {
-	t.Parallel()
+// newPartlyPortableProject has a library of which one object runs on any GPU, and a
+// second library, with no device code, that needs it.
+func newPartlyPortableProject(t testing.TB) *buildProject {
 	files := buildTiny("#TOP", "objects = 'in/whole.o'\nsoname = 'libtiny.so.1'\n[[library]]\nname = 'front'\nsources = 'in/front.c'\nexports = '*'\nlibs = 'tiny'")
 	files["in/whole.cu"], files["in/front.c"] = "__global__ void whole() {}", "int tiny_run(void); int front(void) { return tiny_run(); }"
 	p := newBuildProject(t, files)
 	// Its PTX runs on any later GPU, which must not pass for the library's running there.
 	p.nvcc("-gencode=arch=compute_75,code=compute_75", "-Xcompiler=-fPIC", "-c", "in/whole.cu", "-o", "in/whole.o")
+	return p
+}
+
+func TestReleaseRecordsWhatIsServed(t *testing.T) {
+	t.Parallel()
+	p := newPartlyPortableProject(t)
 	servesHopper := func() (names []string) {
 		for _, l := range p.releaseRecord().Libraries {
 			for _, v := range l.Variants {

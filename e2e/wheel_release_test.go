@@ -142,12 +142,17 @@ name = "host-side"
 sources = "host.cpp"
 exports = "host_*"
 libs = ["core"]
+[[library]]
+name = "plain"
+sources = "plain.c"
+exports = "plain_*"
 [wheel]
 name = "pair"
 version = "1"
 package = "acme.pair"
 `,
 		"core.cu": "__global__ void kernel() {}\nextern \"C\" int core_run() { kernel<<<1, 1>>>(); return 5; }\n",
+		"plain.c": "int plain_run(void) { return 7; }",
 		"host.cpp": `#include <condition_variable>
 extern "C" int core_run();
 extern "C" void host_wait(std::condition_variable *c, std::unique_lock<std::mutex> *l) { c->wait(*l); }
@@ -158,10 +163,30 @@ extern "C" int host_run() { return core_run() + 1; }
 	wheelAudit(t, w.Output) // with GCC 12 or later, libstdc++ decides the tag
 	e := newWheelEnv(t, "uv")
 	e.pip("install", "--no-index", w.Output)
-	p.equal("the answer", e.run("from acme import pair; print(pair.host_side_loader.load().host_run())"), "6")
+	p.equal("the answer", e.run("from acme import pair; print(pair.host_side_loader.load().host_run())", "CUTHIN_ARCH=sm_80"), "6")
+	p.equal("a library that needs no GPU", e.run("from acme import pair; print(pair.plain_loader.load().plain_run())"), "7")
 
 	p.edit("cuthin.toml", `libs = ["core"]`, `libs = ["core", "gomp"]`+"\ncxx_flags = '-fopenmp'")
 	p.edit("host.cpp", "return core_run()", "\n#pragma omp parallel\ncore_run();\nreturn core_run()")
 	result := wheelRelease(p)
 	wheelWant(t, "the notices", result.notices, "tagged "+wheelAudit(t, result.Wheels[0].Output)+", which PyPI refuses: it needs libgomp.so.1")
+}
+
+func TestAWheelsLoadersServeWhatTheReleaseRecords(t *testing.T) {
+	t.Parallel()
+	p := newPartlyPortableProject(t)
+	p.write("cuthin.toml", p.read("cuthin.toml")+"\n[wheel]\nname = 'tiny'\nversion = '1'\n")
+	wheels := wheelRelease(p, "--arch", "7.5+PTX 8.6").Wheels
+	const served = `import os, tiny
+for loader in tiny.tiny_loader, tiny.front_loader:
+    for gpu in "75", "86", "90":
+        os.environ["CUTHIN_ARCH"] = gpu
+        try: print(loader.choose().name, gpu, end=", ")
+        except loader.LoadError: pass`
+	for i, want := range []string{
+		"libtiny.so.1 75, libtiny.so.1 86, libtiny.so.1 90, libfront.so 75, libfront.so 86, libfront.so 90, ",
+		"libtiny.so.1 86, libfront.so 86, ",
+	} {
+		p.equal(wheels[i].GPU, testkit.Run(t, wheelUnpack(t, wheels[i].Output), testkit.PyTool(t, "python"), "-c", served), want)
+	}
 }

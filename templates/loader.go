@@ -37,8 +37,8 @@ type LoaderVariant struct {
 	// Arch is the GPU that the file was made for, or zero for the fat library.
 	Arch fatbin.Arch
 	// Serves reports whether the file's device code runs on a GPU. It is also
-	// asked about GPUs that do not exist yet, so answer from the code itself,
-	// as the Serves method of a thin.Input does, rather than from a list.
+	// asked about GPUs that do not exist yet, so answer from the code itself
+	// rather than from a list.
 	Serves func(gpu fatbin.Arch) bool
 }
 

@@ -53,7 +53,12 @@ func (r *Release) Run(ctx context.Context, c *Console) error {
 	if _, err := p.build(ctx, c); err != nil {
 		return err
 	}
-	record, err := p.release(ctx, c, flags)
+	libraries, closeAll, err := p.planLibraries(ctx, c, flags)
+	defer closeAll()
+	if err != nil {
+		return err
+	}
+	record, err := p.release(ctx, libraries)
 	if err != nil {
 		return err
 	}
@@ -62,7 +67,7 @@ func (r *Release) Run(ctx context.Context, c *Console) error {
 		Wheels *wheelReport `json:"wheels,omitempty"`
 	}{releaseRecord: record}
 	if r.Wheels {
-		wheels, err := p.wheels(ctx, c, flags)
+		wheels, err := p.wheels(ctx, c, flags, libraries)
 		if err != nil {
 			return err
 		}
@@ -76,14 +81,9 @@ func (r *Release) Run(ctx context.Context, c *Console) error {
 	})
 }
 
-// release thins what was built. Every variant is planned and judged before any
-// is written, and release.json and SHA256SUMS are absent until all are.
-func (p *project) release(ctx context.Context, c *Console, flags ThinFlags) (*releaseRecord, error) {
-	libraries, closeAll, err := p.planLibraries(ctx, c, flags)
-	defer closeAll()
-	if err != nil {
-		return nil, err
-	}
+// release writes variants that have all been planned and judged. release.json
+// and SHA256SUMS are absent until every one is written.
+func (p *project) release(ctx context.Context, libraries []*libraryRelease) (*releaseRecord, error) {
 	record := &releaseRecord{Format: recordFormat, Target: p.target, Arch: archNames(p.arch), Libraries: []releaseLibrary{}, OpenCL: p.describeOpenCL()}
 	if p.tools != nil {
 		record.CUDA = p.tools.CUDAVersion()

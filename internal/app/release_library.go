@@ -8,6 +8,7 @@ import (
 	"io"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -159,6 +160,11 @@ func (l *libraryRelease) serves(i int, gpu fatbin.Arch) bool {
 		slices.ContainsFunc(l.arch, func(t fatbin.Target) bool { return n >= served(l.code[0], t.Arch.GPU()) })
 }
 
+// needsGPU reports whether the library, or one beside it that it needs, has device code.
+func (l *libraryRelease) needsGPU() bool {
+	return l.fat.HasDeviceCode() || slices.ContainsFunc(l.siblings, (*libraryRelease).needsGPU)
+}
+
 // loaderVariants lists the fat library, then the others.
 func (l *libraryRelease) loaderVariants() []templates.LoaderVariant {
 	variants := make([]templates.LoaderVariant, len(l.code))
@@ -174,8 +180,16 @@ func (l *libraryRelease) loaderVariants() []templates.LoaderVariant {
 	return variants
 }
 
+var notInModuleName = regexp.MustCompile(`\W+`)
+
 // loaderName is the name of a library's loaders, the same in dist as in a wheel.
-func loaderName(library string) string { return packagedLibrary{name: library}.loader() }
+func loaderName(library string) string {
+	name := notInModuleName.ReplaceAllString(library, "_") + "_loader"
+	if name[0] <= '9' {
+		return "lib" + name
+	}
+	return name
+}
 
 // describe returns the library's part of release.json, but for sizes and sums.
 func (l *libraryRelease) describe() releaseLibrary {

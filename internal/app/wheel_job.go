@@ -1,6 +1,7 @@
 package app
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -31,8 +32,8 @@ type wheelJob struct {
 	input      string // how messages name the fat wheel
 	dir, index string // index may be empty
 
-	// companion, if set, returns a file that must change with a thinned member.
-	companion func(member string, v wheelVariant, plan *thin.Plan) (path string, data []byte, err error)
+	// companions, if set, returns the other members that differ in a variant, by path.
+	companions func(wheelVariant) (map[string][]byte, error)
 	// written, if set, is called once the wheels are in dir, before anything lists them.
 	written func([]builtWheel) error
 
@@ -82,6 +83,9 @@ func (j *wheelJob) run(ctx context.Context, fat *wheel.Wheel, style wheel.Style,
 	archives := make([]*wheel.Archive, len(variants))
 	for i, v := range variants {
 		contents, changed := members.changes(i)
+		if err := j.addCompanions(ctx, v, contents); err != nil {
+			return report, err
+		}
 		if archives[i], err = j.layOut(fat.Replace(contents), style, v); err != nil {
 			return report, err
 		}
@@ -116,6 +120,22 @@ func (j *wheelJob) run(ctx context.Context, fat *wheel.Wheel, style wheel.Style,
 		}
 	}
 	return report, j.addToIndexes(ctx, style, report.Wheels)
+}
+
+func (j *wheelJob) addCompanions(ctx context.Context, v wheelVariant, contents map[string]*wheel.Content) error {
+	if j.companions == nil {
+		return nil
+	}
+	files, err := j.companions(v)
+	if err != nil {
+		return err
+	}
+	for path, data := range files {
+		if contents[path], err = j.spool.Deflate(ctx, bytes.NewReader(data)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (j *wheelJob) layOut(w *wheel.Wheel, style wheel.Style, v wheelVariant) (*wheel.Archive, error) {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"regexp"
 	"runtime"
 	"slices"
@@ -38,9 +37,9 @@ type wheelMember struct {
 
 // A memberBuild is what one variant makes of a member.
 type memberBuild struct {
-	served   bool
-	contents map[string]*wheel.Content // the member and its companion, where they change
-	notices  []string
+	served  bool
+	content *wheel.Content // nil if it stays as it is
+	notices []string
 }
 
 type wheelMembers []wheelMember
@@ -184,7 +183,7 @@ func (r memberReader) thin(ctx context.Context, file io.ReaderAt, size int64, m 
 	var emptied []string
 	for i, b := range m.variants {
 		m.notices = append(m.notices, b.notices...)
-		if !b.served && b.contents[m.path] != nil {
+		if !b.served && b.content != nil {
 			emptied = append(emptied, r.variants[i].gpu.String())
 		}
 	}
@@ -195,47 +194,34 @@ func (r memberReader) thin(ctx context.Context, file io.ReaderAt, size int64, m 
 }
 
 func (r memberReader) build(ctx context.Context, input *thin.Input, m *wheelMember, v wheelVariant) (memberBuild, error) {
-	b := memberBuild{served: input.Serves(v.gpu), contents: map[string]*wheel.Content{}}
+	b := memberBuild{served: input.Serves(v.gpu)}
 	options := r.options
 	options.Targets = v.targetsIn(m.has)
 	plan, err := input.Plan(ctx, options)
 	if err != nil {
 		return b, err
 	}
-	b.notices = plan.Notices()
-	if plan.Changed() {
-		// RECORD's hash is taken from these same bytes, and the written wheel is checked against it.
-		if err := plan.Verify(plan, plan.Size()); err != nil {
-			return b, err
-		}
-		if b.contents[m.path], err = r.spool.Deflate(ctx, io.NewSectionReader(plan, 0, plan.Size())); err != nil {
-			return b, err
-		}
-	}
-	if r.companion == nil {
+	if b.notices = plan.Notices(); !plan.Changed() {
 		return b, nil
 	}
-	path, data, err := r.companion(m.path, v, plan)
-	if err == nil && path != "" {
-		b.contents[path], err = r.spool.Deflate(ctx, bytes.NewReader(data))
+	// RECORD's hash is taken from these same bytes, and the written wheel is checked against it.
+	if err := plan.Verify(plan, plan.Size()); err != nil {
+		return b, err
 	}
+	b.content, err = r.spool.Deflate(ctx, io.NewSectionReader(plan, 0, plan.Size()))
 	return b, err
 }
 
 func (m wheelMember) changed() bool {
-	return slices.ContainsFunc(m.variants, func(b memberBuild) bool { return b.contents[m.path] != nil })
+	return slices.ContainsFunc(m.variants, func(b memberBuild) bool { return b.content != nil })
 }
 
 // changes returns the new contents of the variant at position i, and the members that were thinned.
 func (ms wheelMembers) changes(i int) (contents map[string]*wheel.Content, thinned []string) {
 	contents, thinned = map[string]*wheel.Content{}, []string{}
 	for _, m := range ms {
-		if m.variants == nil {
-			continue
-		}
-		maps.Copy(contents, m.variants[i].contents)
-		if m.variants[i].contents[m.path] != nil {
-			thinned = append(thinned, m.path)
+		if m.variants != nil && m.variants[i].content != nil {
+			contents[m.path], thinned = m.variants[i].content, append(thinned, m.path)
 		}
 	}
 	return contents, thinned

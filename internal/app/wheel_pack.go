@@ -2,6 +2,7 @@ package app
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +16,6 @@ import (
 	"github.com/cuthin/cuthin/internal/manifest"
 	"github.com/cuthin/cuthin/internal/wheel"
 	"github.com/cuthin/cuthin/templates"
-	"github.com/cuthin/cuthin/thin"
 )
 
 // A wheelPacker makes the fat wheel of a manifest. Its one package holds:
@@ -29,37 +29,18 @@ type wheelPacker struct {
 	table *manifest.Packaging
 	cuda  string // the toolkit's release
 
-	libraries []packagedLibrary
+	libraries []*libraryRelease
 	sources   []wheel.Source
 	binaries  []wheel.Needs
 	preload   []string // the libraries that NVIDIA's wheels supply
 }
 
-// A packagedLibrary is a built library on its way into a wheel.
-type packagedLibrary struct {
-	name   string // as in the manifest
-	file   string // its name in the package
-	source string
-}
-
-var notInModuleName = regexp.MustCompile(`\W+`)
-
-// loader returns the name of the module that opens the library.
-func (l packagedLibrary) loader() string {
-	name := notInModuleName.ReplaceAllString(l.name, "_") + "_loader"
-	if name[0] <= '9' {
-		return "lib" + name
-	}
-	return name
-}
-
 // extensionModule matches a binary that only some Pythons can import.
 var extensionModule = regexp.MustCompile(`\.(cpython-.*\.so|pypy.*\.so|abi3\.so|pyd)$`)
 
-func (p *wheelPacker) fat(ctx context.Context, libraries []packagedLibrary) (*wheel.Wheel, error) {
-	p.libraries = libraries
-	for _, l := range libraries {
-		if err := p.addFile(ctx, l.file, l.source); err != nil {
+func (p *wheelPacker) fat(ctx context.Context) (*wheel.Wheel, error) {
+	for _, l := range p.libraries {
+		if err := p.addFile(ctx, packagedName(l), l.fat.path); err != nil {
 			return nil, err
 		}
 	}
@@ -148,19 +129,14 @@ func (p *wheelPacker) requirements() []string {
 func (p *wheelPacker) addPython(ctx context.Context) error {
 	var modules []string
 	for _, l := range p.libraries {
-		s, err := openSource(l.source)
-		if err != nil {
-			return err
-		}
-		text, err := p.renderLoader(l, fatbin.Arch{}, s.Input)
-		s.close()
+		text, err := p.renderLoader(l, fatbin.Arch{}, func(gpu fatbin.Arch) bool { return l.serves(0, gpu) })
 		if err == nil {
-			err = p.add(ctx, l.loader()+".py", bytes.NewReader(text), false)
+			err = p.add(ctx, loaderName(l.Name)+".py", bytes.NewReader(text), false)
 		}
 		if err != nil {
 			return err
 		}
-		modules = append(modules, l.loader())
+		modules = append(modules, loaderName(l.Name))
 	}
 	if p.has("__init__.py") {
 		return nil
@@ -178,25 +154,32 @@ func (p *wheelPacker) addPython(ctx context.Context) error {
 	return p.add(ctx, "py.typed", strings.NewReader(""), false)
 }
 
-// loaderFor returns the loader that goes with a thinned library. It knows what
-// that library serves, so a user with the wrong wheel is told so on loading it.
-func (p *wheelPacker) loaderFor(member string, v wheelVariant, plan *thin.Plan) (string, []byte, error) {
-	i := slices.IndexFunc(p.libraries, func(l packagedLibrary) bool { return p.member(l.file) == member })
-	if i < 0 {
-		return "", nil, nil
+// loadersFor returns the loaders of one GPU's wheel, by path. They know what its
+// libraries serve, so a user with the wrong wheel is told so on loading one.
+func (p *wheelPacker) loadersFor(v wheelVariant) (loaders map[string][]byte, err error) {
+	loaders = map[string][]byte{}
+	for _, l := range p.libraries {
+		if !l.needsGPU() {
+			continue // the fat wheel's loader opens it even with no driver
+		}
+		// The wheel keeps what dist's variant does, and what the later GPUs load.
+		variant := 1 + slices.Index(l.arch.GPUs(), v.gpu)
+		loaders[p.member(loaderName(l.Name)+".py")], err = p.renderLoader(l, v.gpu, func(gpu fatbin.Arch) bool {
+			return l.serves(variant, gpu) || slices.Contains(v.later, gpu) && l.serves(0, gpu)
+		})
+		if err != nil {
+			return nil, err
+		}
 	}
-	thinned, err := thin.Open(plan, plan.Size())
-	if err != nil {
-		return "", nil, err
-	}
-	text, err := p.renderLoader(p.libraries[i], v.gpu, thinned)
-	return p.member(p.libraries[i].loader() + ".py"), text, err
+	return loaders, nil
 }
 
-func (p *wheelPacker) renderLoader(l packagedLibrary, gpu fatbin.Arch, library *thin.Input) ([]byte, error) {
-	hostOnly := !library.HasDeviceCode()
-	serves := func(gpu fatbin.Arch) bool { return hostOnly || library.Serves(gpu) }
+func (p *wheelPacker) renderLoader(l *libraryRelease, gpu fatbin.Arch, serves func(fatbin.Arch) bool) ([]byte, error) {
 	return templates.LoaderPython(templates.Loader{
-		Name: l.name, Needs: p.preload, Variants: []templates.LoaderVariant{{Path: l.file, Arch: gpu, Serves: serves}},
+		Name: l.Name, Needs: p.preload, Variants: []templates.LoaderVariant{{Path: packagedName(l), Arch: gpu, Serves: serves}},
 	})
 }
+
+// packagedName is a library's name in the package. A wheel has no links, and
+// one library asks for another by its soname.
+func packagedName(l *libraryRelease) string { return path.Base(cmp.Or(l.SonameLink, l.Path)) }

@@ -16,7 +16,7 @@ const wheelsDir = "wheels"
 // wheels packages the fat libraries, which must be built, as the [wheel] table
 // says: dist/wheels gets a wheel per GPU, and dist/wheels/fat the one that they
 // were thinned from. flags are the manifest's; the table has its own max_size.
-func (p *project) wheels(ctx context.Context, c *Console, flags ThinFlags) (wheelReport, error) {
+func (p *project) wheels(ctx context.Context, c *Console, flags ThinFlags, libraries []*libraryRelease) (wheelReport, error) {
 	table, err := p.Packaging()
 	if err != nil {
 		return wheelReport{}, err
@@ -32,8 +32,8 @@ func (p *project) wheels(ctx context.Context, c *Console, flags ThinFlags) (whee
 	}
 	defer job.close()
 
-	pack := wheelPacker{wheelJob: job, table: table, cuda: p.tools.CUDAVersion()}
-	fat, err := pack.fat(ctx, p.packagedLibraries())
+	pack := wheelPacker{wheelJob: job, table: table, cuda: p.tools.CUDAVersion(), libraries: libraries}
+	fat, err := pack.fat(ctx)
 	if err != nil {
 		return wheelReport{}, p.At("wheel", err)
 	}
@@ -43,7 +43,7 @@ func (p *project) wheels(ctx context.Context, c *Console, flags ThinFlags) (whee
 	}
 	job.dir, job.index = p.shown(path.Join(p.DistDir, wheelsDir)), p.shown(table.Index)
 	job.input = filepath.Join(job.dir, fatVariant, fat.Name.String())
-	job.companion = pack.loaderFor
+	job.companions = pack.loadersFor
 	job.written = func(wheels []builtWheel) error {
 		if _, err := writeWheel(ctx, job.input, archive); err != nil {
 			return err
@@ -76,16 +76,4 @@ func removeOldWheels(project string, keep []string, dirs ...string) error {
 		}
 	}
 	return nil
-}
-
-func (p *project) packagedLibraries() (libraries []packagedLibrary) {
-	for _, o := range p.libraries() {
-		// A wheel has no links, and one library asks for another by its soname.
-		file := o.Path
-		if o.SonameLink != "" {
-			file = o.SonameLink
-		}
-		libraries = append(libraries, packagedLibrary{name: o.Name, file: path.Base(file), source: p.shown(o.Path)})
-	}
-	return libraries
 }
