@@ -115,7 +115,7 @@ func (p *Plan) addLibrary(l Library) error {
 }
 
 func (p *Plan) workDir(library string) string {
-	return argPath(path.Join(p.project.BuildDir, p.tools.Target(), library))
+	return argPath(path.Join(p.project.BuildDir, p.tools.target(), library))
 }
 
 func (p *Plan) add(s ...steps.Step) { p.steps = append(p.steps, s...) }

@@ -34,7 +34,7 @@ func (u *unit) checkObjectsStep(paths []string) steps.Step {
 
 func (u *unit) checkObject(o object.Object) error {
 	if o.COFF != u.tools.windows {
-		return fmt.Errorf("%s was not built for %s; list each system's objects under [library.linux] and [library.windows]", o.Name, u.tools.Target())
+		return fmt.Errorf("%s was not built for %s; list each system's objects under [library.linux] and [library.windows]", o.Name, u.tools.target())
 	}
 	if slices.ContainsFunc(o.Symbols, func(s object.Symbol) bool { return strings.HasPrefix(s.Name, "__cudaRegisterLinkedBinary") }) {
 		return fmt.Errorf("%s is the result of a device link, and a module can be device-linked only once; "+

@@ -183,8 +183,8 @@ func lookVersioned(name string) string {
 	return ""
 }
 
-// Target returns "linux" or "windows".
-func (t *Toolchain) Target() string {
+// target returns "linux" or "windows".
+func (t *Toolchain) target() string {
 	if t.windows {
 		return "windows"
 	}

@@ -187,14 +187,6 @@ func (p *project) archList(ctx context.Context, c *Console, all []fatbin.Arch) (
 	return list, nil
 }
 
-func archNames[T fmt.Stringer](list []T) []string {
-	names := make([]string, len(list))
-	for i, t := range list {
-		names[i] = t.String()
-	}
-	return names
-}
-
 func (p *project) libraries() []link.Output {
 	if p.plan == nil {
 		return nil

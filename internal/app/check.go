@@ -39,7 +39,7 @@ type checkReport struct {
 	Files []checkedFile `json:"files"`
 	// Problems says why OK is false.
 	Problems []string      `json:"problems"`
-	Failed   []thinFailure `json:"failed"`
+	Failed   []fileFailure `json:"failed"`
 	Build    compat.Build  `json:"build"`
 }
 

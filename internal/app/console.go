@@ -7,17 +7,20 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"sync"
 	"text/tabwriter"
 
 	"github.com/vbauerster/mpb/v8"
-	"github.com/vbauerster/mpb/v8/decor"
-	"golang.org/x/term"
 )
 
 // ErrFound ends a command that has already reported a problem in its results.
 var ErrFound = errors.New("found a problem")
+
+// A fileFailure is a file, among several, that a command could not deal with.
+type fileFailure struct {
+	Path  string `json:"path"`
+	Error string `json:"error"`
+}
 
 // A UsageError is a mistake in how a command was called.
 type UsageError struct{ error }
@@ -74,42 +77,4 @@ func (c *Console) Result(v any, text func(io.Writer)) error {
 	w := tabwriter.NewWriter(c.Out, 0, 0, 2, ' ', 0)
 	text(w)
 	return w.Flush()
-}
-
-// A Bar shows progress. Off a terminal it does nothing.
-type Bar struct {
-	console *Console
-	bar     *mpb.Bar
-}
-
-// Progress starts a bar that is full at total. Call Done before printing results.
-func (c *Console) Progress(label string, total int64) *Bar {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	f, ok := c.Err.(*os.File)
-	if !ok || !term.IsTerminal(int(f.Fd())) || total <= 0 || c.bar != nil {
-		return &Bar{}
-	}
-	c.bar = mpb.New(mpb.WithOutput(f), mpb.WithWidth(40))
-	return &Bar{c, c.bar.AddBar(total, mpb.BarRemoveOnComplete(),
-		mpb.PrependDecorators(decor.Name(label)), mpb.AppendDecorators(decor.Percentage()))}
-}
-
-// Add records n more units of work as done.
-func (b *Bar) Add(n int64) {
-	if b.bar != nil {
-		b.bar.IncrInt64(n)
-	}
-}
-
-// Done removes the bar. It may be called more than once.
-func (b *Bar) Done() {
-	if b.bar == nil {
-		return
-	}
-	b.console.mu.Lock()
-	defer b.console.mu.Unlock()
-	b.bar.Abort(true)
-	b.console.bar.Wait()
-	b.console.bar, b.bar = nil, nil
 }

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/cuthin/cuthin/fatbin"
+	"github.com/cuthin/cuthin/internal/compat"
 	"github.com/cuthin/cuthin/internal/manifest"
 	"github.com/cuthin/cuthin/internal/opencl"
 	"github.com/cuthin/cuthin/internal/toolkit"
@@ -142,9 +143,6 @@ func trialBuild(ctx context.Context, tools *link.Toolchain, launcher []string) e
 	return plan.Run(ctx, link.RunOptions{})
 }
 
-// oldestDriver is, for each major release of CUDA, the first driver that runs its programs.
-var oldestDriver = map[int]int{11: 450, 12: 525, 13: 580}
-
 func (r *doctorReport) examineDriver(ctx context.Context) {
 	out, err := exec.CommandContext(ctx, "nvidia-smi", "--query-gpu=driver_version,compute_cap,name", "--format=csv,noheader").Output()
 	if err != nil && !errors.Is(err, exec.ErrNotFound) {
@@ -160,7 +158,7 @@ func (r *doctorReport) examineDriver(ctx context.Context) {
 	if r.Toolkit == nil || r.Driver == "" {
 		return
 	}
-	if need := oldestDriver[majorOf(r.Toolkit.Version)]; majorOf(r.Driver) < need {
+	if need := compat.OldestDriver(majorOf(r.Toolkit.Version)); majorOf(r.Driver) < need {
 		r.Notes = append(r.Notes, fmt.Sprintf("what CUDA %s builds needs driver %d or newer, so it will not run here; update the driver, or set cuda to an older release", r.Toolkit.Version, need))
 	}
 	for _, gpu := range r.GPUs {
@@ -201,5 +199,3 @@ func (r *doctorReport) print(w io.Writer) {
 		fmt.Fprintf(w, "\nproblem: %s\n", problem)
 	}
 }
-
-func joinArchs(archs []fatbin.Arch) string { return strings.Join(archNames(archs), " ") }

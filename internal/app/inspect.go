@@ -39,7 +39,7 @@ type inspectReport struct {
 	Total inspection      `json:"total"`
 	// FilesRead counts the others too.
 	FilesRead int           `json:"files_read"`
-	Failed    []thinFailure `json:"failed"`
+	Failed    []fileFailure `json:"failed"`
 }
 
 type inspectedFile struct {
@@ -131,15 +131,8 @@ func (in Inspect) spare(s *survey) error {
 
 // forgetRepeats counts a file once, though lib.so and lib.so.1 both name it.
 func (s *survey) forgetRepeats() {
-	bySize := map[int64][]*surveyed{}
-	s.files = slices.DeleteFunc(s.files, func(f *surveyed) bool {
-		if f.found == nil || f.info == nil {
-			return false
-		}
-		repeat := slices.ContainsFunc(bySize[f.size], func(o *surveyed) bool { return os.SameFile(f.info, o.info) })
-		bySize[f.size] = append(bySize[f.size], f)
-		return repeat
-	})
+	seen := fileSet{}
+	s.files = slices.DeleteFunc(s.files, func(f *surveyed) bool { return f.found != nil && f.info != nil && !seen.add(f.info) })
 }
 
 // builtFor returns each GPU that some cubin or PTX is named after.

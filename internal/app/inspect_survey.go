@@ -24,7 +24,7 @@ import (
 // folder or a wheel. inspect and check both report on one.
 type survey struct {
 	files  []*surveyed
-	failed []thinFailure
+	failed []fileFailure
 	wheels []*os.File
 }
 
@@ -49,22 +49,13 @@ type readerAtCloser interface {
 	io.Closer
 }
 
-// hasContainers is true of a file with device code, and of one that was emptied of it.
 func (f *surveyed) hasContainers() bool {
-	if f.found == nil || f.err != nil {
-		return false
-	}
-	for leaf := range f.found.Leaves() {
-		if leaf.Bare != nil || len(leaf.Regions) > 0 {
-			return true
-		}
-	}
-	return false
+	return f.found != nil && f.err == nil && f.found.HasContainers()
 }
 
 // newSurvey lists the files. A path that cannot be opened at all is an error.
 func newSurvey(ctx context.Context, paths []string) (*survey, error) {
-	s := &survey{failed: []thinFailure{}}
+	s := &survey{failed: []fileFailure{}}
 	for root, path := range paths {
 		add := s.addFile
 		if info, err := os.Stat(path); err == nil && info.IsDir() {
@@ -116,7 +107,7 @@ func (s *survey) addFolder(ctx context.Context, root int, path string) error {
 		return err
 	}
 	for _, err := range t.Unreadable {
-		s.failed = append(s.failed, thinFailure{path, err.Error()})
+		s.failed = append(s.failed, fileFailure{path, err.Error()})
 	}
 	for _, f := range t.Files {
 		s.files = append(s.files, &surveyed{path: t.Path(f.Name), root: root, size: f.Info.Size(), info: f.Info,
@@ -153,12 +144,8 @@ func inflateBinary(ctx context.Context, f wheel.File) (readerAtCloser, error) {
 	if err != nil || !scan.Sniff(head) && !strings.HasSuffix(f.Path, ".ptx") {
 		return nil, err
 	}
-	scratch, err := wheel.NewScratch()
+	scratch, err := wheel.ScratchOf(io.MultiReader(bytes.NewReader(head), &progressReader{ctx, r, &Bar{}}))
 	if err != nil {
-		return nil, err
-	}
-	if _, err := io.Copy(io.NewOffsetWriter(scratch, 0), io.MultiReader(bytes.NewReader(head), &progressReader{ctx, r, &Bar{}})); err != nil {
-		scratch.Close()
 		return nil, err
 	}
 	return scratch, nil
@@ -224,14 +211,14 @@ func (s *survey) each(ctx context.Context, c *Console, label string, want func(*
 
 // failures prints and returns what could not be read. If that is the one file
 // that was named, it is the command's error instead.
-func (s *survey) failures(c *Console) ([]thinFailure, error) {
+func (s *survey) failures(c *Console) ([]fileFailure, error) {
 	if len(s.files) == 1 && s.files[0].named && s.files[0].err != nil {
 		return nil, s.files[0].err
 	}
 	failed := s.failed
 	for _, f := range s.files {
 		if f.err != nil {
-			failed = append(failed, thinFailure{f.path, f.err.Error()})
+			failed = append(failed, fileFailure{f.path, f.err.Error()})
 		}
 	}
 	for _, f := range failed {

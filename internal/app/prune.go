@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -61,7 +60,7 @@ func (p Prune) Run(ctx context.Context, c *Console) error {
 		return err
 	}
 	out, inPlace := p.OutputFile, false
-	if info, err := os.Stat(out); err == nil && os.SameFile(info, s.info) {
+	if samePlace(out, s.path) {
 		// nvprune lets the output be the input.
 		inPlace = true
 		if out, err = filepath.EvalSymlinks(out); err != nil {

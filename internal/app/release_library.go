@@ -2,20 +2,18 @@ package app
 
 import (
 	"context"
-	"debug/elf"
-	"debug/pe"
 	"fmt"
 	"io"
 	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/cuthin/cuthin/fatbin"
 	"github.com/cuthin/cuthin/internal/scan"
 	"github.com/cuthin/cuthin/internal/splice"
 	"github.com/cuthin/cuthin/internal/steps"
+	"github.com/cuthin/cuthin/internal/wheel"
 	"github.com/cuthin/cuthin/link"
 	"github.com/cuthin/cuthin/symbols"
 	"github.com/cuthin/cuthin/templates"
@@ -92,9 +90,11 @@ func (l *libraryRelease) examine(importLibrary string) error {
 			return fmt.Errorf("%s does not match %s (%v); look for a flag in link_flags that changes either", importLibrary, l.fat.path, d[0])
 		}
 	}
-	if l.needs, err = neededLibraries(fat); err != nil {
+	needs, err := wheel.ReadNeeds(fat)
+	if err != nil {
 		return fmt.Errorf("%s: %w", l.fat.path, err)
 	}
+	l.needs = append([]string{}, needs.Libraries...)
 	code, err := scan.Open(fat, fat.Size())
 	if err != nil {
 		return fmt.Errorf("%s: %w", l.fat.path, err)
@@ -121,25 +121,6 @@ func sameExports(fat *symbols.Table, variant io.ReaderAt, size int64) error {
 		return fmt.Errorf("it would not export what the fat library does (%v), so nothing was written; this is a fault in cuthin", d[0])
 	}
 	return nil
-}
-
-func neededLibraries(r io.ReaderAt) ([]string, error) {
-	if f, err := elf.NewFile(r); err == nil {
-		needs, err := f.ImportedLibraries()
-		return append([]string{}, needs...), err
-	}
-	f, err := pe.NewFile(r)
-	if err != nil {
-		return nil, err
-	}
-	imports, err := f.ImportedSymbols() // each is "function:dll"
-	needs := []string{}
-	for _, s := range imports {
-		if _, dll, _ := strings.Cut(s, ":"); !slices.Contains(needs, dll) {
-			needs = append(needs, dll)
-		}
-	}
-	return needs, err
 }
 
 // serves reports whether variant i (0 is the fat library) does on gpu all that

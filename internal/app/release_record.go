@@ -14,7 +14,6 @@ import (
 
 	"github.com/cuthin/cuthin/fatbin"
 	"github.com/cuthin/cuthin/internal/splice"
-	"github.com/cuthin/cuthin/internal/steps"
 )
 
 const (
@@ -136,7 +135,7 @@ func (r *releaseRecord) write(dist string) error {
 	var lines []byte
 	sums := map[string]string{}
 	add := func(file string) error {
-		sum, err := steps.SumFile(filepath.Join(dist, file))
+		sum, err := splice.SumFile(filepath.Join(dist, file))
 		sums[file] = hex.EncodeToString(sum[:])
 		lines = fmt.Appendf(lines, "%s  %s\n", sums[file], file)
 		return err

@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -102,15 +101,5 @@ func TestReleaseOfADLL(t *testing.T) {
 	variant := testkit.ReadFile(t, l.thinned[0].Output)
 	if err := sameExports(more, bytes.NewReader(variant), int64(len(variant))); err == nil || !strings.Contains(err.Error(), "zz_gone") {
 		t.Errorf("a variant that lacks an export: %v", err)
-	}
-}
-
-func TestNeededLibrariesOfADLL(t *testing.T) {
-	dir := t.TempDir()
-	testkit.WriteFile(t, filepath.Join(dir, "a.c"), "")
-	testkit.Run(t, dir, testkit.Tool(t, "x86_64-w64-mingw32-gcc"), "-shared", "a.c", "-o", "a.dll")
-	needs, err := neededLibraries(bytes.NewReader(testkit.ReadFile(t, filepath.Join(dir, "a.dll"))))
-	if err != nil || !slices.Equal(needs, []string{"KERNEL32.dll", "msvcrt.dll"}) {
-		t.Errorf("got %q, %v", needs, err)
 	}
 }

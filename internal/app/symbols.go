@@ -5,9 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/cuthin/cuthin/symbols"
 )
@@ -49,21 +47,6 @@ func (f DemangleFlag) demangled(symbol string) string {
 
 func (f DemangleFlag) show(symbol string) string {
 	return printableName(cmp.Or(f.demangled(symbol), symbol))
-}
-
-// printableName keeps a name from a file from steering the terminal or the columns.
-func printableName(s string) string {
-	if strings.ToValidUTF8(s, "") != s || strings.ContainsFunc(s, unicode.IsControl) {
-		return strconv.Quote(s)
-	}
-	return s
-}
-
-func countOf(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }
 
 // SymbolsList is the command that prints a file's exports.

@@ -76,10 +76,10 @@ var sharedLibraryName = regexp.MustCompile(`(?i)\.(so(\.\d+)*|dll|pyd|node)$`)
 // auditedFiles replaces each folder with the libraries in it. A file comes
 // once however many names it has, or it would clash with itself.
 func auditedFiles(ctx context.Context, args []string) (files []string, err error) {
-	seen := map[int64][]fs.FileInfo{} // by size
+	seen := fileSet{}
 	add := func(path string, info fs.FileInfo) {
-		if !slices.ContainsFunc(seen[info.Size()], func(other fs.FileInfo) bool { return os.SameFile(info, other) }) {
-			files, seen[info.Size()] = append(files, path), append(seen[info.Size()], info)
+		if seen.add(info) {
+			files = append(files, path)
 		}
 	}
 	for _, arg := range args {

@@ -131,12 +131,10 @@ func writeExports(c *Console, input, output string, data []byte) error {
 		Exports int             `json:"exports"`
 		Text    string          `json:"text,omitempty"`
 	}{Output: output, Library: t.Library, Machine: t.Machine, Exports: len(t.Exports)}
-	in, _ := os.Stat(input)
-	out, _ := os.Stat(output)
 	switch {
 	case output == "":
 		report.Text = string(data)
-	case in != nil && out != nil && os.SameFile(in, out):
+	case samePlace(input, output):
 		return usagef("%s is the input; give -o another name", output)
 	default:
 		if err := splice.WriteFile(output, data, 0o644); err != nil {

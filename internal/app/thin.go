@@ -42,7 +42,7 @@ type thinReport struct {
 	DryRun bool      `json:"dry_run"`
 	Files  []thinned `json:"files"`
 	// Failed lists what could not be done in a folder, or to a package's record.
-	Failed []thinFailure `json:"failed"`
+	Failed []fileFailure `json:"failed"`
 	// Records lists the package records that were updated.
 	Records []string `json:"records"`
 	Implibs []string `json:"implibs,omitempty"`
@@ -50,19 +50,14 @@ type thinReport struct {
 	Folders []thinned `json:"folders,omitempty"`
 }
 
-type thinFailure struct {
-	Path  string `json:"path"`
-	Error string `json:"error"`
-}
-
 func (t Thin) newReport() *thinReport {
-	return &thinReport{DryRun: t.DryRun, Files: []thinned{}, Failed: []thinFailure{}, Records: []string{}}
+	return &thinReport{DryRun: t.DryRun, Files: []thinned{}, Failed: []fileFailure{}, Records: []string{}}
 }
 
 // fail records err, unless it is nil.
 func (r *thinReport) fail(path string, err error) {
 	if err != nil {
-		r.Failed = append(r.Failed, thinFailure{path, err.Error()})
+		r.Failed = append(r.Failed, fileFailure{path, err.Error()})
 	}
 }
 

@@ -79,14 +79,7 @@ func (s *source) emptied() bool {
 		return false
 	}
 	found, err := scan.Open(s.file, s.info.Size())
-	if err == nil {
-		for leaf := range found.Leaves() {
-			if len(leaf.Regions) > 0 {
-				return true
-			}
-		}
-	}
-	return false
+	return err == nil && found.HasContainers()
 }
 
 // A variant is an output that is planned.
@@ -171,7 +164,7 @@ func (s *source) notify(c *Console, variants []variant) {
 // write creates the variants, in parallel, with the source's mode.
 func (s *source) write(ctx context.Context, variants []variant) error {
 	for _, v := range variants {
-		if info, err := os.Stat(v.Output); err == nil && os.SameFile(info, s.info) {
+		if samePlace(v.Output, s.path) {
 			return usagef("the output %s is the input; choose another name, or give --in-place", v.Output)
 		}
 	}

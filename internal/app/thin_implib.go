@@ -42,13 +42,6 @@ func (t Thin) implibs(outputs []output) (libs []implibOutput, _ error) {
 	return libs, nil
 }
 
-// samePlace reports whether two paths lead to one existing file or folder.
-func samePlace(a, b string) bool {
-	x, err1 := os.Stat(a)
-	y, err2 := os.Stat(b)
-	return err1 == nil && err2 == nil && os.SameFile(x, y)
-}
-
 func (lib implibOutput) present() bool {
 	if info, err := os.Stat(lib.path); err != nil || info.Size() != int64(len(lib.data)) {
 		return false

@@ -1,6 +1,7 @@
 package app
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -10,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cuthin/cuthin/internal/installed"
+	"github.com/cuthin/cuthin/internal/splice"
 	"github.com/cuthin/cuthin/internal/tree"
 )
 
@@ -103,4 +105,9 @@ func (r *thinReport) mended(path string, m mendedRecord) {
 	if r.fail(path, m.err); m.err == nil && m.data != nil {
 		r.Records = append(r.Records, path)
 	}
+}
+
+func replaceRecord(paths []string, old os.FileInfo, data []byte) error {
+	dst := splice.File{Path: paths[0], Aliases: paths[1:], Mode: old.Mode(), Owner: old, Attributes: paths[0], Sync: true}
+	return dst.WritePlan(context.Background(), splice.OfBytes(data))
 }

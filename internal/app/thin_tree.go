@@ -196,8 +196,7 @@ func (j *treeJob) checkServed(ctx context.Context, gpus []fatbin.Arch) error {
 	for _, fault := range faults {
 		j.c.Notice("cuthin: %s", fault)
 	}
-	slices.SortFunc(has, compareCode)
-	return fmt.Errorf("%s: %w", j.Path, &thin.UnservedError{GPUs: gpus, Has: slices.Compact(has)})
+	return fmt.Errorf("%s: %w", j.Path, unservedAmong(gpus, has))
 }
 
 // A fileOutcome is what became, or would become, of one file of the tree.

@@ -6,10 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 
-	"github.com/cuthin/cuthin/internal/splice"
 	"github.com/cuthin/cuthin/internal/tree"
 )
 
@@ -119,28 +117,4 @@ func (j *treeJob) noticeUncopied() {
 		j.c.Notice("note: the copy has %s back into %s, such as %s; make them relative to reach the thinned files",
 			countOf(len(back), "symbolic link"), j.Path, printableName(back[0].Name))
 	}
-}
-
-// within reports whether path leads to folder or to something below it.
-func within(path, folder string) bool {
-	rel, err := filepath.Rel(realPath(folder), realPath(path))
-	return err == nil && filepath.IsLocal(rel)
-}
-
-// realPath returns path as an absolute one without links, as far as it can.
-func realPath(path string) string {
-	if !filepath.IsAbs(path) {
-		// Not filepath.Abs, which would take a leading .. from the name by which the working folder was reached.
-		dir, _ := os.Getwd()
-		path = dir + string(filepath.Separator) + path
-	}
-	if real, err := filepath.EvalSymlinks(path); err == nil {
-		return real
-	}
-	return filepath.Clean(path)
-}
-
-func replaceRecord(paths []string, old os.FileInfo, data []byte) error {
-	dst := splice.File{Path: paths[0], Aliases: paths[1:], Mode: old.Mode(), Owner: old, Attributes: paths[0], Sync: true}
-	return dst.WritePlan(context.Background(), splice.OfBytes(data))
 }

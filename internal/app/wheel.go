@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 
 	"github.com/cuthin/cuthin/fatbin"
@@ -65,7 +64,7 @@ func (w Wheel) Run(ctx context.Context, c *Console) error {
 	variants := wheelVariants(fat, style, list)
 	for _, v := range variants {
 		path := filepath.Join(w.Output, fat.Name.Marked(style, v.mark()).String())
-		if out, err := os.Stat(path); err == nil && os.SameFile(out, info) {
+		if samePlace(path, w.Wheel) {
 			return usagef("the output %s is the input; choose another folder", path)
 		}
 	}

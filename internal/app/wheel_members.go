@@ -123,36 +123,17 @@ func (r memberReader) read(ctx context.Context, f wheel.File, m *wheelMember) er
 		_, err := io.Copy(io.Discard, src)
 		return err
 	}
-	scratch, err := wheel.NewScratch()
+	scratch, err := wheel.ScratchOf(io.MultiReader(bytes.NewReader(head), src))
 	if err != nil {
 		return err
 	}
 	defer scratch.Close()
-	if _, err := io.Copy(io.NewOffsetWriter(scratch, 0), io.MultiReader(bytes.NewReader(head), src)); err != nil {
-		return err
-	}
 	return r.thin(ctx, scratch, f.Size, m)
 }
 
 func (r memberReader) looksItselfUp(path string, data []byte) bool {
 	return r.lookup != nil && strings.HasSuffix(path, ".py") &&
 		(bytes.Contains(data, []byte("importlib")) || bytes.Contains(data, []byte("pkg_resources"))) && r.lookup.Match(data)
-}
-
-// A progressReader moves a bar, and stops when its context ends.
-type progressReader struct {
-	ctx context.Context
-	r   io.Reader
-	bar *Bar
-}
-
-func (p *progressReader) Read(b []byte) (int, error) {
-	if err := p.ctx.Err(); err != nil {
-		return 0, err
-	}
-	n, err := p.r.Read(b)
-	p.bar.Add(int64(n))
-	return n, err
 }
 
 var namedAsLibrary = regexp.MustCompile(`(?i)\.(so(\.\d+)*|dll|pyd|exe|fatbin)$`)
@@ -243,8 +224,7 @@ func (ms wheelMembers) checkServed(variants []wheelVariant) error {
 		}
 	}
 	if len(unserved) > 0 {
-		slices.SortFunc(has, compareCode)
-		return &thin.UnservedError{GPUs: unserved, Has: slices.Compact(has)}
+		return unservedAmong(unserved, has)
 	}
 	return nil
 }

@@ -1,7 +1,6 @@
 package app
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -69,18 +68,4 @@ func (v wheelVariant) targetsIn(has []string) fatbin.List {
 		}
 	}
 	return targets
-}
-
-// splitCode takes apart a name from [thin.Input.Has], such as compute_90a.
-func splitCode(code string) (kind string, arch fatbin.Arch) {
-	i := strings.LastIndexByte(code, '_')
-	arch.UnmarshalText([]byte(code[i+1:])) // stays zero for an image that names no architecture
-	return code[:i+1], arch
-}
-
-// compareCode orders such names with cubins first, oldest first.
-func compareCode(a, b string) int {
-	kindA, archA := splitCode(a)
-	kindB, archB := splitCode(b)
-	return cmp.Or(cmp.Compare(kindB, kindA), archA.Compare(archB))
 }

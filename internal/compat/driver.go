@@ -69,6 +69,9 @@ var history = []struct {
 // toolkit of a major version run on its first driver. PTX does not.
 var majorDrivers = map[int]int{11: 450, 12: 525, 13: 580}
 
+// OldestDriver returns the first driver that runs what a major release of CUDA builds, or 0 if that is not known.
+func OldestDriver(cudaMajor int) int { return majorDrivers[cudaMajor] }
+
 // zstdDriver came with CUDA 12.4.
 const zstdDriver = 550
 

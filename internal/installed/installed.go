@@ -10,7 +10,6 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -18,6 +17,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/cuthin/cuthin/internal/splice"
 	"github.com/cuthin/cuthin/internal/wheel"
 )
 
@@ -63,28 +63,17 @@ type Files []file
 
 type file struct {
 	info fs.FileInfo
-	sum  func() ([]byte, error)
+	sum  func() ([sha256.Size]byte, error)
 }
 
 // Stat returns those of the named files that exist.
 func Stat(paths ...string) (files Files) {
 	for _, path := range paths {
 		if info, err := os.Stat(path); err == nil {
-			files = append(files, file{info, sync.OnceValues(func() ([]byte, error) { return hashFile(path) })})
+			files = append(files, file{info, sync.OnceValues(func() ([sha256.Size]byte, error) { return splice.SumFile(path) })})
 		}
 	}
 	return files
-}
-
-func hashFile(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	h := sha256.New()
-	_, err = io.Copy(h, f)
-	return h.Sum(nil), err
 }
 
 // find returns the file that a record lists as name, if it is one of these.
@@ -139,7 +128,7 @@ func (files Files) mendPython(path string, data []byte) ([]byte, error) {
 			if err != nil {
 				return nil, err
 			}
-			row.Hash = wheel.FormatHash("sha256", sum)
+			row.Hash = wheel.FormatHash("sha256", sum[:])
 		}
 		record.Set(row)
 		changed = changed || row != old
@@ -177,7 +166,7 @@ func (files Files) mendConda(path string, data []byte) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		if digits := hex.EncodeToString(sum); digits != entry.Sum {
+		if digits := hex.EncodeToString(sum[:]); digits != entry.Sum {
 			_, value, _ := bytes.Cut(raw, []byte(`"sha256_in_prefix"`))
 			fresh := slices.Concat(raw[:len(raw)-len(value)], bytes.Replace(value, []byte(entry.Sum), []byte(digits), 1))
 			data = bytes.Replace(data, raw, fresh, 1)

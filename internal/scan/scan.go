@@ -300,6 +300,16 @@ func (f *File) HasDeviceCode() bool {
 	return false
 }
 
+// HasContainers is true of a file with device code, and of one that was emptied of it.
+func (f *File) HasContainers() bool {
+	for leaf := range f.Leaves() {
+		if leaf.Bare != nil || len(leaf.Regions) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
 // Trace completes each container's Pointers and Hold. It reads all of the
 // file's code, once, however often it is called.
 func (f *File) Trace() error {

@@ -112,7 +112,7 @@ func (s *state) look(at int) error {
 		// A file that changed within the clock's last tick could change again
 		// and keep its stamp.
 		settled := time.Since(time.Unix(0, now.Changed)).Abs() > now.tick()
-		sum, err := SumFile(path)
+		sum, err := splice.SumFile(path)
 		if err != nil {
 			return err
 		}
@@ -125,18 +125,6 @@ func (s *state) look(at int) error {
 		s.current[at] = sighting{now, time.Now()}
 	}
 	return nil
-}
-
-// SumFile returns the SHA-256 of a file's contents.
-func SumFile(path string) ([sha256.Size]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return digest{}, err
-	}
-	defer f.Close()
-	h := sha256.New()
-	_, err = io.Copy(h, f)
-	return digest(h.Sum(nil)), err
 }
 
 // self is the tool of a step that runs in this process.

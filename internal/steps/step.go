@@ -65,22 +65,8 @@ func Write(dir, path string, data []byte) Step {
 func Copy(dir, from, to string) Step {
 	return Step{
 		Label: "write " + to, Inputs: []string{from}, Outputs: []string{to},
-		Func: func(ctx context.Context) error { return CopyFile(ctx, Resolve(dir, from), Resolve(dir, to)) },
+		Func: func(ctx context.Context) error { return splice.CopyFile(ctx, Resolve(dir, from), Resolve(dir, to)) },
 	}
-}
-
-// CopyFile does the work of a [Copy] step.
-func CopyFile(ctx context.Context, from, to string) error {
-	f, err := os.Open(from)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	info, err := f.Stat()
-	if err != nil {
-		return err
-	}
-	return splice.File{Path: to, Mode: info.Mode().Perm()}.WritePlan(ctx, splice.Of(f, 0, info.Size()))
 }
 
 // Symlink returns a step that makes a symbolic link to a file in the same folder.

@@ -67,7 +67,7 @@ func AddToIndex(ctx context.Context, dir string, wheels ...string) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", src, err)
 		}
-		if err := copyFile(ctx, filepath.Join(dir, name.Project, filepath.Base(src)), src); err != nil {
+		if err := splice.CopyFile(ctx, src, filepath.Join(dir, name.Project, filepath.Base(src))); err != nil {
 			return err
 		}
 		projects[name.Project] = true
@@ -78,18 +78,6 @@ func AddToIndex(ctx context.Context, dir string, wheels ...string) error {
 		}
 	}
 	return writeRootPage(dir)
-}
-
-func copyFile(ctx context.Context, dst, src string) error {
-	in, err := os.Open(src)
-	if err != nil {
-		return err
-	}
-	defer in.Close()
-	return splice.File{Path: dst, Mode: 0o644}.Write(ctx, func(out *os.File) error {
-		_, err := io.Copy(out, in)
-		return err
-	})
 }
 
 func writeProjectPage(dir string) error {

@@ -99,3 +99,13 @@ func TestReadNeeds(t *testing.T) {
 		}
 	}
 }
+
+func TestReadNeedsOfADLL(t *testing.T) {
+	dir := t.TempDir()
+	testkit.WriteFile(t, filepath.Join(dir, "a.c"), "")
+	testkit.Run(t, dir, testkit.Tool(t, "x86_64-w64-mingw32-gcc"), "-shared", "a.c", "-o", "a.dll")
+	needs, err := ReadNeeds(bytes.NewReader(testkit.ReadFile(t, filepath.Join(dir, "a.dll"))))
+	if err != nil || !slices.Equal(needs.Libraries, []string{"KERNEL32.dll", "msvcrt.dll"}) {
+		t.Errorf("got %+v, %v", needs, err)
+	}
+}

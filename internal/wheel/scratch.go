@@ -2,6 +2,7 @@ package wheel
 
 import (
 	"fmt"
+	"io"
 	"os"
 )
 
@@ -19,6 +20,19 @@ func NewScratch() (*Scratch, error) {
 		return nil, scratchError(err)
 	}
 	return &Scratch{file: file, named: os.Remove(file.Name()) != nil}, nil
+}
+
+// ScratchOf returns a scratch file that holds all of r.
+func ScratchOf(r io.Reader) (*Scratch, error) {
+	s, err := NewScratch()
+	if err != nil {
+		return nil, err
+	}
+	if _, err := io.Copy(io.NewOffsetWriter(s, 0), r); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
 }
 
 // ReadAt implements [io.ReaderAt].
