@@ -17,9 +17,13 @@ func (o *Object) readCOFF(r *io.SectionReader) error {
 		return fmt.Errorf("is damaged: %w", err)
 	}
 	o.COFF = true
+	claimed := claims{file: uint64(r.Size())}
 	for _, s := range f.Sections {
 		// By content, since each compiler spells the sections' names its own way.
 		if data := f.Data(s); hasMagic(data, 0, fatbin.Magic) {
+			if err := claimed.add(uint64(s.PointerToRawData), uint64(data.Size())); err != nil {
+				return err
+			}
 			if err := o.addContainers(r, int64(s.PointerToRawData), data.Size()); err != nil {
 				return err
 			}

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"io"
 	"strings"
+
+	"github.com/cuthin/cuthin/internal/splice"
 )
 
-func (o *Object) readELF(r io.ReaderAt) error {
+func (o *Object) readELF(r *io.SectionReader) error {
 	f, err := elf.NewFile(r)
 	if err != nil {
 		return fmt.Errorf("is damaged: %w", err)
@@ -33,9 +35,13 @@ func (o *Object) readELF(r io.ReaderAt) error {
 			})
 		}
 	}
+	claimed := claims{file: uint64(r.Size())}
 	for _, s := range f.Sections {
 		if s.Name != ".nv_fatbin" && s.Name != "__nv_relfatbin" {
 			continue
+		}
+		if err := claimed.add(s.Offset, s.FileSize); err != nil {
+			return err
 		}
 		if err := o.addContainers(r, int64(s.Offset), int64(s.FileSize)); err != nil {
 			return err
@@ -46,13 +52,18 @@ func (o *Object) readELF(r io.ReaderAt) error {
 	}
 	var texts []byte
 	for _, s := range f.Sections {
-		if strings.HasPrefix(s.Name, ".rodata") {
-			data, err := s.Data()
-			if err != nil {
-				return fmt.Errorf("is damaged: %s: %w", s.Name, err)
-			}
-			texts = append(append(texts, data...), 0)
+		if !strings.HasPrefix(s.Name, ".rodata") || s.Type == elf.SHT_NOBITS {
+			continue
 		}
+		if err := claimed.add(s.Offset, s.FileSize); err != nil {
+			return err
+		}
+		// Not s.Data, which would inflate a section that claims to be compressed.
+		data := make([]byte, s.FileSize)
+		if err := splice.ReadFull(r, data, int64(s.Offset)); err != nil {
+			return fmt.Errorf("is damaged: %s: %w", s.Name, err)
+		}
+		texts = append(append(texts, data...), 0)
 	}
 	o.markKernels(texts)
 	return nil

@@ -106,6 +106,20 @@ func readOne(r *io.SectionReader, name string) (o Object, err error) {
 	return o, err
 }
 
+// A claims is how many of an object's bytes the sections read so far account
+// for. It bounds the work by the file's size, whatever the headers say.
+type claims struct{ file, used uint64 }
+
+func (c *claims) add(offset, size uint64) error {
+	if offset > c.file || size > c.file-offset {
+		return fmt.Errorf("is damaged: a section claims %d bytes at %#x, but the file ends at %#x; build it again", size, offset, c.file)
+	}
+	if c.used += size; c.used > c.file {
+		return fmt.Errorf("is damaged: the section at %#x overlaps another; build it again", offset)
+	}
+	return nil
+}
+
 // addContainers records the containers of a section that holds device code.
 func (o *Object) addContainers(r io.ReaderAt, offset, size int64) error {
 	// After ld -r a section holds several, with padding between.
