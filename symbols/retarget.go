@@ -1,9 +1,11 @@
 package symbols
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/cuthin/cuthin/internal/ar"
 	"github.com/cuthin/cuthin/internal/coff"
@@ -54,7 +56,23 @@ func Retarget(r io.ReaderAt, size int64, dll string) ([]byte, error) {
 			files = append(files, ar.File{Name: a.Members[i].Name, Data: data, Symbols: defines[i]})
 		}
 	}
-	return ar.Create(append(descriptors, files...))
+	lib, err := ar.Create(append(descriptors, files...))
+	if err != nil {
+		return nil, err
+	}
+	if !a.becomes(lib, dll) {
+		return nil, errors.New("the import library is damaged or unusual, and would lose imports; write a new one from the renamed DLL")
+	}
+	return lib, nil
+}
+
+// becomes reports whether lib has a's imports and no others, each from dll.
+func (a *archive) becomes(lib []byte, dll string) bool {
+	b, err := openArchive(bytes.NewReader(lib), int64(len(lib)))
+	return err == nil && slices.EqualFunc(a.imports, b.imports, func(was, is coff.Import) bool {
+		was.DLL = dll
+		return was == is
+	})
 }
 
 // retargetMember returns a member as it is, unless it is the one that holds the
