@@ -164,6 +164,7 @@ extern "C" int host_run() { return core_run() + 1; }
 	e := newWheelEnv(t, "uv")
 	e.pip("install", "--no-index", w.Output)
 	p.equal("the answer", e.run("from acme import pair; print(pair.host_side_loader.load().host_run())", "CUTHIN_ARCH=sm_80"), "6")
+	wheelWant(t, "with no GPU", e.run("from acme import pair\ntry: pair.host_side_loader.load()\nexcept OSError as e: print(e)"), "there is no fat library here")
 	p.equal("a library that needs no GPU", e.run("from acme import pair; print(pair.plain_loader.load().plain_run())"), "7")
 
 	p.edit("cuthin.toml", `libs = ["core"]`, `libs = ["core", "gomp"]`+"\ncxx_flags = '-fopenmp'")
@@ -188,5 +189,22 @@ for loader in tiny.tiny_loader, tiny.front_loader:
 		"libtiny.so.1 86, libfront.so 86, ",
 	} {
 		p.equal(wheels[i].GPU, testkit.Run(t, wheelUnpack(t, wheels[i].Output), testkit.PyTool(t, "python"), "-c", served), want)
+	}
+}
+
+func TestAVariantWheelsLoaderServesTheLaterGPUsWhoseCodeItKeeps(t *testing.T) {
+	t.Parallel()
+	p := newBuildProject(t, buildTiny("", "[wheel]\nname = 'tiny'\nversion = '1'\nstyle = 'variant'\n"))
+	wheels := wheelRelease(p, "--arch", "8.0+PTX 90a 100a").Wheels
+	const served = `import os, tiny
+for gpu in "90", "91", "100", "103":
+    os.environ["CUTHIN_ARCH"] = gpu
+    try: tiny.choose(); print(gpu, end=" ")
+    except tiny.LoadError: pass`
+	// sm_103 installs the sm_100 wheel, which so keeps the PTX. There is no sm_91 to keep it for.
+	for i, want := range map[int]string{1: "90 ", 2: "100 103 "} {
+		dir := t.TempDir()
+		testkit.Run(t, "", testkit.PyTool(t, "python"), "-m", "zipfile", "-e", wheels[i].Output, dir)
+		p.equal(wheels[i].GPU, testkit.Run(t, dir, testkit.PyTool(t, "python"), "-c", served), want)
 	}
 }

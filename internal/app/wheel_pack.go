@@ -162,10 +162,10 @@ func (p *wheelPacker) loadersFor(v wheelVariant) (loaders map[string][]byte, err
 		if !l.needsGPU() {
 			continue // the fat wheel's loader opens it even with no driver
 		}
-		// The wheel keeps what dist's variant does, and what the later GPUs load.
-		variant := 1 + slices.Index(l.arch.GPUs(), v.gpu)
+		// The wheel keeps what dist's variant does, and what its other targets load.
+		variant, targets := 1+slices.Index(l.arch.GPUs(), v.gpu), v.targetsIn(l.fat.Has()).GPUs()
 		loaders[p.member(loaderName(l.Name)+".py")], err = p.renderLoader(l, v.gpu, func(gpu fatbin.Arch) bool {
-			return l.serves(variant, gpu) || slices.Contains(v.later, gpu) && l.serves(0, gpu)
+			return l.serves(variant, gpu) || slices.Contains(targets, gpu) && l.serves(0, gpu)
 		})
 		if err != nil {
 			return nil, err

@@ -21,10 +21,7 @@ func (o *Object) readCOFF(r *io.SectionReader) error {
 	for _, s := range f.Sections {
 		// By content, since each compiler spells the sections' names its own way.
 		if data := f.Data(s); hasMagic(data, 0, fatbin.Magic) {
-			if err := claimed.add(uint64(s.PointerToRawData), uint64(data.Size())); err != nil {
-				return err
-			}
-			if err := o.addContainers(r, int64(s.PointerToRawData), data.Size()); err != nil {
+			if err := o.addContainers(r, &claimed, uint64(s.PointerToRawData), uint64(s.SizeOfRawData)); err != nil {
 				return err
 			}
 		}

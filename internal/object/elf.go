@@ -40,10 +40,7 @@ func (o *Object) readELF(r *io.SectionReader) error {
 		if s.Name != ".nv_fatbin" && s.Name != "__nv_relfatbin" {
 			continue
 		}
-		if err := claimed.add(s.Offset, s.FileSize); err != nil {
-			return err
-		}
-		if err := o.addContainers(r, int64(s.Offset), int64(s.FileSize)); err != nil {
+		if err := o.addContainers(r, &claimed, s.Offset, s.FileSize); err != nil {
 			return err
 		}
 	}

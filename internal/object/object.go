@@ -121,9 +121,12 @@ func (c *claims) add(offset, size uint64) error {
 }
 
 // addContainers records the containers of a section that holds device code.
-func (o *Object) addContainers(r io.ReaderAt, offset, size int64) error {
+func (o *Object) addContainers(r io.ReaderAt, claimed *claims, offset, size uint64) error {
+	if err := claimed.add(offset, size); err != nil {
+		return err
+	}
 	// After ld -r a section holds several, with padding between.
-	for at, end := offset, offset+size; end-at >= fatbin.HeaderSize; {
+	for at, end := int64(offset), int64(offset+size); end-at >= fatbin.HeaderSize; {
 		if !hasMagic(r, at, fatbin.Magic) {
 			at += 8
 			continue

@@ -65,7 +65,7 @@ type worker struct {
 
 // NewSpool returns an empty spool.
 func NewSpool() (*Spool, error) {
-	file, err := NewScratch()
+	file, err := newScratch()
 	if err != nil {
 		return nil, err
 	}

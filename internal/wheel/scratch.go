@@ -13,8 +13,8 @@ type Scratch struct {
 	named bool
 }
 
-// NewScratch returns an empty file in the system's temporary folder.
-func NewScratch() (*Scratch, error) {
+// newScratch returns an empty file in the system's temporary folder.
+func newScratch() (*Scratch, error) {
 	file, err := os.CreateTemp("", "cuthin-wheel-*")
 	if err != nil {
 		return nil, scratchError(err)
@@ -24,7 +24,7 @@ func NewScratch() (*Scratch, error) {
 
 // ScratchOf returns a scratch file that holds all of r.
 func ScratchOf(r io.Reader) (*Scratch, error) {
-	s, err := NewScratch()
+	s, err := newScratch()
 	if err != nil {
 		return nil, err
 	}
