@@ -10,19 +10,21 @@ import (
 	"github.com/cuthin/cuthin/internal/safefile"
 )
 
-// guardCache looks at a path that is to be thinned in place. A cache that the user
-// named gets a warning. One that is reached only through a link, as uv and conda
-// can install, is refused.
+// guardCache refuses to thin a path in place if it lies in a package manager's cache, or leads
+// into any cache through a link, as uv and conda can install. Another cache, such as a build's, gets a warning.
 func (j *job) guardCache() error {
 	cache, kind := installed.CacheAround(safefile.RealPath(j.path))
 	if cache == "" {
 		return nil
 	}
 	named, _ := installed.CacheAround(safefile.RealPath(filepath.Dir(filepath.Clean(j.path))))
-	if named == "" && !safefile.SamePlace(j.path, cache) {
-		return fmt.Errorf("%s is a link into %s, which is %s, so a reinstall would give the thinned code; replace the link with a copy, or name its target", j.path, cache, kind)
+	switch {
+	case named == "" && !safefile.SamePlace(j.path, cache):
+		return fmt.Errorf("%s is a link into %s, which is %s, so a reinstall would give the thinned code; replace the link with a copy", j.path, cache, kind)
+	case kind != installed.TaggedCache:
+		return fmt.Errorf("%s is %s, so every later install would get the thinned code; thin the environment that the package is installed in, or write a copy", cache, kind)
 	}
-	j.Observer.say("", "warning: %s is %s, so whatever is installed from it later gets the thinned code", cache, kind)
+	j.Observer.say("", "warning: %s is %s, so whatever is made from it later gets the thinned code", cache, kind)
 	return nil
 }
 

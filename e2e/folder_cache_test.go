@@ -15,6 +15,7 @@ func TestFolderSparesCaches(t *testing.T) {
 	caches := map[string]string{
 		"tagged": "CACHEDIR.TAG", "uv": "archive-v0/x", "pip": "http-v2/x", ".cache/pip": "wheels/x",
 		"conda/pkgs": "urls", "elsewhere/a-1-0": "info/repodata_record.json",
+		".m2/repository": "org/x", ".nuget/packages": "x/y", "go/pkg/mod": "cache/download/x",
 	}
 	others := map[string]string{"venv": "pyvenv.cfg", "pixi": "conda-meta/history"}
 	r.write("t/pkgs/lib.so", fat)
@@ -42,5 +43,15 @@ func TestFolderSparesCaches(t *testing.T) {
 	r.must(os.Symlink("../uv/lib.so", r.path("t/venv/linked.so")))
 	r.says(r.cuthin(1, "thin t/venv/linked.so --arch 90 --in-place").Stderr, "is a link into", "uv's cache")
 	r.equal("whether the cache is whole", r.read("t/uv/lib.so") == fat, true)
-	r.says(r.cuthin(0, "thin t/uv --arch 90 --in-place").Stderr, "warning:", "uv's cache")
+
+	delete(caches, "tagged")
+	for folder := range caches {
+		r.write("t/"+folder+"/below/CACHEDIR.TAG", tag)
+		r.write("t/"+folder+"/below/lib.so", fat)
+		for _, named := range []string{"", "/lib.so", "/below"} {
+			r.says(r.cuthin(1, "thin t/"+folder+named+" --arch 90 --in-place").Stderr, "every later install")
+		}
+		r.equal("whether "+folder+" is whole", r.read("t/"+folder+"/lib.so") == fat && r.read("t/"+folder+"/below/lib.so") == fat, true)
+	}
+	r.says(r.cuthin(0, "thin t/tagged --arch 90 --in-place").Stderr, "warning:", "CACHEDIR.TAG")
 }

@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/cuthin/cuthin/bundle"
+	"github.com/cuthin/cuthin/internal/build/toolkit"
 	"github.com/cuthin/cuthin/internal/phrase"
 	"github.com/cuthin/cuthin/internal/safefile"
 )
@@ -15,7 +17,7 @@ type Thin struct {
 	Path    string   `arg:"" help:"A library, program, object or fatbin, a folder, an archive, or a container image."`
 	Arch    []string `sep:"none" placeholder:"LIST" help:"The GPUs to serve, as in sm_86, \"8.0;9.0\" or \"GTX 1060\", or native for this machine's."`
 	Output  string   `short:"o" placeholder:"OUT" help:"The file or folder to write. An image may go to oci:DIR[:TAG], docker-archive:FILE or docker://REGISTRY/NAME:TAG."`
-	InPlace bool     `help:"Replace the input."`
+	InPlace bool     `help:"Replace the input. The GPUs must then be named with --arch."`
 	Each    bool     `help:"Write OUT/sm_XX/NAME for each GPU, instead of one output for all. For oci: and docker://, add -sm_XX to the tag."`
 	DryRun  bool     `help:"Print the sizes and write nothing."`
 	Implib  string   `placeholder:"LIB" help:"Check that this is the DLL's import library, and put a matching one beside each output."`
@@ -46,6 +48,10 @@ func (t Thin) Run(ctx context.Context, c *Console) error {
 		return usagef("--in-place cannot go with -o or --each; choose one")
 	case !t.InPlace && t.Output == "" && !t.DryRun:
 		return usagef("say where to write: -o OUT, or --in-place")
+	case t.InPlace && len(t.Arch) == 0:
+		// Build images and activation scripts set the variables, and the user may not know of them.
+		return usagef("--in-place deletes the code for other GPUs, so it does not go by %s, which are meant for compilers; give --arch, as in --arch native",
+			strings.Join(toolkit.ArchVariables, " or "))
 	case t.Implib != "" && safefile.IsFolder(t.Path):
 		return usagef("--implib goes with one DLL, not with a folder; the import libraries in a folder stay valid as they are")
 	case t.OuterRecords && !t.InPlace:

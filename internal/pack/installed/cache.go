@@ -12,6 +12,26 @@ import (
 // cacheSignature opens a CACHEDIR.TAG, by the Cache Directory Tagging Specification.
 const cacheSignature = "Signature: 8a477f597d28d172789f06886806bc55"
 
+// TaggedCache is the kind of a folder that calls itself a cache and belongs to no package manager that we know.
+const TaggedCache = "a cache, by its CACHEDIR.TAG"
+
+// cachesByPath holds the caches that are known by their own name and their parent's.
+var cachesByPath = map[string]string{
+	".cache/pip": "pip", "Caches/pip": "pip", "pip/Cache": "pip",
+	".cache/uv": "uv", "Caches/uv": "uv",
+	".cache/pdm": "PDM", "Caches/pdm": "PDM",
+	".cache/rattler": "pixi", "Caches/rattler": "pixi",
+	".cache/conda": "conda", "Caches/conda": "conda",
+	".cache/yarn": "Yarn", "Caches/yarn": "Yarn", "Caches/Yarn": "Yarn",
+	"pypoetry/artifacts": "Poetry", "pypoetry/cache": "Poetry",
+	"pnpm/store":      "pnpm",
+	".m2/repository":  "Maven",
+	".gradle/caches":  "Gradle",
+	".nuget/packages": "NuGet",
+	".cargo/registry": "Cargo",
+	".conan2/p":       "Conan",
+}
+
 // A listing is a folder with its entries, sorted by name.
 type listing struct {
 	dir     string
@@ -50,8 +70,8 @@ func (l listing) isTagged() bool {
 // the files again. The entries are the folder's, as [os.ReadDir] returns them.
 func Cache(dir string, entries []fs.DirEntry) string {
 	l := listing{dir, entries}
-	name, parent := filepath.Base(dir), filepath.Base(filepath.Dir(dir))
-	amongCaches := parent == ".cache" || parent == "Caches"
+	name := filepath.Base(dir)
+	manager := cachesByPath[filepath.Base(filepath.Dir(dir))+"/"+name]
 	switch {
 	case l.isEnvironment():
 		return ""
@@ -63,27 +83,34 @@ func Cache(dir string, entries []fs.DirEntry) string {
 		return "uv's cache"
 	case l.has("http-v2"):
 		return "pip's cache"
-	case amongCaches && slices.Contains([]string{"pip", "uv", "pdm", "rattler", "conda", "yarn"}, name):
-		return name + "'s cache"
+	case manager != "":
+		return manager + "'s cache"
+	case name == "mod" && l.exists("cache/download"):
+		return "Go's module cache"
 	case name == "_cacache" || name == ".pnpm-store":
 		return "a cache of npm packages"
 	case l.has("CACHEDIR.TAG") && l.isTagged():
-		return "a cache, by its CACHEDIR.TAG"
+		return TaggedCache
 	}
 	return ""
 }
 
 // CacheAround returns the cache that dir, an absolute path, is or lies in, and its
-// kind. Both are "" if there is none, or if an environment lies nearer.
+// kind. Both are "" if there is none, or if an environment lies nearer. A package manager's cache
+// counts before a [TaggedCache] within it.
 func CacheAround(dir string) (cache, kind string) {
 	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		entries, _ := os.ReadDir(dir)
 		if (listing{dir, entries}).isEnvironment() {
 			break
 		}
-		if kind := Cache(dir, entries); kind != "" {
-			return dir, kind
+		switch found := Cache(dir, entries); found {
+		case "":
+		case TaggedCache:
+			cache, kind = dir, found
+		default:
+			return dir, found
 		}
 	}
-	return "", ""
+	return cache, kind
 }
