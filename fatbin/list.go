@@ -72,8 +72,8 @@ const maxNameWords = 16
 // Parse reads a list in any letter case, separated by commas, semicolons or
 // spaces. It takes the spellings of nvcc (sm_86, compute_86, whole -gencode
 // options), CMake (86-real, 86-virtual), PyTorch (8.6+PTX), generations
-// (Ampere), products (GTX 1060), machines of AWS and Google Cloud
-// (p5.48xlarge), and native, all and all-major.
+// (Ampere), products (GTX 1060), machines of AWS, Azure and Google Cloud
+// (p5.48xlarge), and native or auto, all and all-major.
 func (p Parser) Parse(text string) (List, error) {
 	var list List
 	for item := range strings.FieldsFuncSeq(strings.ToLower(text), isSeparator) {
@@ -123,6 +123,8 @@ var (
 	// nvccOption matches the part of a word that is an option of nvcc's.
 	nvccOption = regexp.MustCompile(`^--?(gencode|generate-code|arch|gpu-architecture|code|gpu-code)(=|$)`)
 	spelling   = regexp.MustCompile(`^(sm|compute|lto|)[_-]?([\d.]+[af]?)(\+ptx|-real|-virtual|)$`)
+	// builtFrom matches PyTorch's 8.6(8.0), a cubin that is built from an older architecture's PTX.
+	builtFrom = regexp.MustCompile(`^(\d+\.\d[af]?)\((\d+\.\d)\)(\+ptx|)$`)
 )
 
 func (p Parser) word(word string) (List, error) {
@@ -135,16 +137,18 @@ func (p Parser) word(word string) (List, error) {
 	switch bare {
 	case "":
 		return nil, nil
-	case "native":
+	case "common":
+		return nil, errors.New(`"Common" is another list in each version of PyTorch and of CUDA; name the GPUs, as in "8.0;9.0", or give all`)
+	case "native", "auto":
 		if p.Native == nil {
-			return nil, errors.New(`"native" cannot be used here; name the GPU, as in sm_86`)
+			return nil, fmt.Errorf("%q cannot be used here; name the GPU, as in sm_86", bare)
 		}
 		gpus, err := p.Native()
 		if err == nil && len(gpus) == 0 {
 			err = errors.New("no GPU was found")
 		}
 		if err != nil {
-			return nil, fmt.Errorf(`"native": %w; name the GPU instead, as in sm_86`, err)
+			return nil, fmt.Errorf("%q: %w; name the GPU instead, as in sm_86", bare, err)
 		}
 		return cubins(gpus, false), nil
 	case "all", "all-major":
@@ -159,7 +163,15 @@ func (p Parser) word(word string) (List, error) {
 		return cubins(all, false), nil
 	}
 
-	m := spelling.FindStringSubmatch(bare)
+	m := builtFrom.FindStringSubmatch(bare)
+	if m != nil && m[3] == "" {
+		return p.word(m[1])
+	}
+	if m != nil {
+		// PyTorch then embeds the PTX of both.
+		return p.Parse(m[1] + "+ptx,compute_" + m[2])
+	}
+	m = spelling.FindStringSubmatch(bare)
 	if m != nil {
 		if arch, ok := parseNumber(m[2]); ok {
 			virtual := m[1] == "compute" || m[3] == "-virtual"

@@ -20,9 +20,19 @@ var generations = map[string][]int{
 	"lovelace":  {89},
 	"hopper":    {90},
 	"blackwell": {100, 103, 120, 121},
+	"rubin":     {107},
 
 	"adalovelace":    {89},
 	"blackwellultra": {103},
+
+	// PyTorch's names for the parts that a generation's plain name leaves out.
+	"kepler+tesla":    {37},
+	"kepler+tegra":    {32},
+	"maxwell+tegra":   {53},
+	"pascal+tegra":    {62},
+	"volta+tegra":     {72},
+	"ampere+tegra":    {87},
+	"blackwell+tegra": {110},
 }
 
 // A naming is a pattern of names, with the architecture that they stand for or
@@ -49,14 +59,17 @@ var products = []naming{
 	{number: 62, pattern: `tx2(i|nx)?`},
 	{number: 70, pattern: `g?v100(s|dx?|x)?|titanv`},
 	{number: 72, pattern: `(agx)?xavier(nx|agx)?`},
-	{number: 75, pattern: `t4g?|t10|t[456]00|t550|t1[02]00|t2000|mx[45]50|gtx16[356]0(ti)?|rtx20[678]0(ti)?|titanrtx|quadrortx[34568]000|rtx[3456]000turing|rtx8000|cmp[345]0hx`},
-	{number: 80, pattern: `a100(dx?|x)?|ax?800|a30x?|cmp170hx`},
+	{number: 75, pattern: `t4g?|t10|t[456]00|t400e|t550|t1[02]00|t2000|mx[45]50|gtx16[356]0(ti)?|rtx20[678]0(ti)?|titanrtx|quadrortx[34568]000|rtx[3456]000turing|rtx8000|cmp[345]0hx`},
+	{number: 75, pattern: `dgxdisplay|matrox(dseries)?d24[58]0`},
+	{number: 80, pattern: `a100(dx?|x)?|ax?800|a30x?|cmp170hx|(a100)?pg50[69]2\d\d`},
 	{number: 86, pattern: `a2|a10[gm]?|a16|a40|(rtx)?a([45]00|[1-6]000|[45]500|4000h)|mx570a?|rtx2050|rtx30[5-9]0(ti)?|cmp[79]0hx`},
 	{number: 87, pattern: `(agx|igx)?orin(nx|nano|agx)?`},
 	{number: 89, pattern: `l2|l4|l20|l40[gs]?|rtx3050a|rtx40[5-9]0(ti)?(super)?d?|rtx(500|[1-6]000|2000e|[34]500|5880)(sff|laptop(gpu)?|mobile|embedded)?ada(lovelace)?`},
 	{number: 90, pattern: `h20(3e|b)?|h100(l|xm)?|h200|h800l?|gh200(gracehopper)?`},
-	{number: 100, pattern: `b100|g?b200(graceblackwell)?`},
+	{number: 100, pattern: `b100|g?b200(graceblackwell)?|drivep2021`},
 	{number: 103, pattern: `g?b300(graceblackwell(ultra)?)?`},
+	{pattern: `(vera)?rubin(ultra|cpx)`, refusal: "is newer than cuthin's table"},
+	{number: 107, pattern: `(vera)?rubin|v?r200|vrnvl72`},
 	{number: 110, pattern: `(agx|igx)?thor|jetson(agx)?(thor)?t[45]000`},
 	{number: 120, pattern: `rtx50[5-9]0(ti)?d?|rtx6000d|rtxpro(500|[1-6]000|4500|6000d)((sff|maxq)?blackwell)?|rtx(500|[1-6]000|4500)(pro|(pro)?blackwell)`},
 	{number: 121, pattern: `gb10(graceblackwell)?|spark`},
@@ -76,7 +89,7 @@ const (
 	makers = `nvidia|geforce|tesla|quadro|jetson|tegra|grid|[dh]gx|\d{1,2}x|` +
 		`asus|evga|gainward|galax|gigabyte|inno3d|leadtek|msi|palit|pny|zotac`
 	ranges = `aero|amp|aorus|dual|eagle|ftw3|gaming|master|prime|proart|rog|strix|suprim|trinity|trio|tuf|twinedge|ventus|windforce|xc3?|xlr8`
-	forms  = `sxm[2-7]?|pcie(?:4\.0|gen[3-6]|(?:gen)?[3-6](?:\.0)?x(?:8|16))?|nvl(?:2|4|16|36|72)?|cnx|dgxs|fhhl|sff|lp|lowprofile|ac|pc|ls|active|passive|nvgpu|` +
+	forms  = `sxm[2-7]?|pcie(?:4\.0|gen[3-6]|(?:gen)?[3-6](?:\.0)?x(?:8|16))?|nvl(?:2|4|8|16|36|72)?|cnx|dgxs|fhhl|sff|lp|lowprofile|ac|pc|lc|ls|active|passive|nvgpu|` +
 		`hbm[2-4]?e?|g?ddr[3-7]x?|(?:3|6|8|12|16|24|32|40|48|80|94|96|141|480)gb|` +
 		`laptop|mobile|notebook|desktop|embedded|industrial|(?:with)?maxq(?:design)?|server|workstation|founders|fe|edition|generation|` +
 		`super|oc|oem|lhr|v2|ultra|mega|vws|[23]x|tensorcore|gpu|superchip|module|dev(?:eloper)?kit|(?:graphics|video)card`
