@@ -14,7 +14,7 @@ import (
 
 func notice(line string) { fmt.Fprintln(os.Stderr, line) }
 
-// Tools installs what the tests use from conda-forge into the user's cache: two CUDA toolkits, sccache and Python's packaging tools.
+// Tools installs what the tests use into the user's cache: two CUDA toolkits, sccache, patchelf and Python's packaging tools.
 func Tools(ctx context.Context) error {
 	for _, version := range []string{"12.9", "13.1"} {
 		if _, err := toolkit.Install(ctx, version, notice); err != nil {
@@ -25,12 +25,22 @@ func Tools(ctx context.Context) error {
 	if err := installConda(ctx, "sccache", "sccache=0.11"); err != nil {
 		return err
 	}
-	return installConda(ctx, "pytools", "python=3.12", "pip", "uv", "wheel", "auditwheel=6.6", "ruff", "mypy", "jsonschema", "pybind11", "numpy", "scikit-build-core")
+	if err := installConda(ctx, "pytools", "python=3.12", "pip", "uv", "wheel", "auditwheel=6.6", "ruff", "mypy", "jsonschema", "pybind11", "numpy", "scikit-build-core"); err != nil {
+		return err
+	}
+	// auditwheel takes patchelf from PyPI, and that lays a file out otherwise than Debian's does.
+	return withPip(ctx, "patchelf", "install", "--target", "patchelf==0.19.3.0")
 }
 
-// Corpus installs the real binaries that the corpus tests and the benchmarks read, about 2 GB, into the user's cache.
+// Corpus installs the real binaries that the corpus tests and the benchmarks read, about 4 GB, into the user's cache.
 func Corpus(ctx context.Context) error {
 	notice("The corpus includes libraries under NVIDIA's licence, which installing them accepts.")
+	if err := Tools(ctx); err != nil {
+		return err
+	}
+	if err := downloadWheels(ctx); err != nil {
+		return err
+	}
 	for _, p := range [][2]string{
 		{"libnvjpeg", "12.4.0.76"},
 		{"libcurand", "10.3.10.19"},

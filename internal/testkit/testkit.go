@@ -86,6 +86,12 @@ func Sccache(t testing.TB) string {
 	return cached(t, "tools", "sccache", "bin", "sccache")
 }
 
+// NewPatchelf returns the path of PyPI's patchelf, which auditwheel uses. Debian's is much older.
+func NewPatchelf(t testing.TB) string {
+	t.Helper()
+	return cached(t, "tools", "patchelf", "bin", "patchelf")
+}
+
 var corpus = map[string]string{
 	"libnvjpeg.so":       "libnvjpeg/targets/*/lib/libnvjpeg.so.12",
 	"libcurand.so":       "libcurand/targets/*/lib/libcurand.so.10",
@@ -107,6 +113,19 @@ func Corpus(t testing.TB, name string) string {
 		t.Fatalf("%s is not in the corpus", name)
 	}
 	return cached(t, "corpus", "corpus", rel)
+}
+
+// CorpusWheel returns the path of a wheel from PyPI: "xgboost", "cupy", "bitsandbytes", "onnxruntime" or "vllm"
+// for x86-64 Linux, "windows", which is bitsandbytes, or "aarch64", which is xgboost.
+func CorpusWheel(t testing.TB, name string) string {
+	t.Helper()
+	return cached(t, "corpus", "corpus", "wheels", name, "*.whl")
+}
+
+// CorpusImports returns a folder for PYTHONPATH, with the packages that the corpus's wheels import.
+func CorpusImports(t testing.TB) string {
+	t.Helper()
+	return cached(t, "corpus", "corpus", "imports")
 }
 
 // Path returns the absolute path of a file of this repository.
