@@ -59,6 +59,11 @@ func (p *planner) fatbins(ctx context.Context, f *scan.File) (bodies, error) {
 		allMovable = allMovable && c.Hold == scan.Movable
 	}
 
+	embedded, err := p.embedded(f)
+	if err != nil {
+		return nil, err
+	}
+
 	var drafts []*draft
 	for r, c := range f.Fatbins() {
 		d := &draft{file: f, region: r, fatbin: c, mayGrow: c.Hold == scan.Movable && (f.Linked() || allMovable)}
@@ -75,6 +80,11 @@ func (p *planner) fatbins(ctx context.Context, f *scan.File) (bodies, error) {
 			return nil, zstdStays(r, c, "the host points into it")
 		case r.Role == scan.Data && !p.Deep && keepsZstd:
 			return nil, &OptionError{"Deep", zstdStays(r, c, "it lies in a data section")}
+		case embedded[c] && keepsZstd:
+			return nil, zstdStays(r, c, "it is part of a file or a run of fatbins that the host embeds")
+		case embedded[c] && spare > 0:
+			p.spared++
+		case embedded[c]:
 		case c.Hold == scan.Frozen:
 			p.frozen += spare
 		case r.Role == scan.Data && !p.Deep:
@@ -105,6 +115,15 @@ func (p *planner) fatbins(ctx context.Context, f *scan.File) (bodies, error) {
 		}
 	}
 	return changed, ctx.Err()
+}
+
+// embedded returns the fatbins that must stay whole, since the host embeds them as part of something larger.
+// Without Deep they all stay anyway, and the search is spared.
+func (p *planner) embedded(f *scan.File) (map[*scan.Fatbin]bool, error) {
+	if !p.Deep {
+		return nil, nil
+	}
+	return f.Embedded()
 }
 
 // chooser returns the rule for which entries of the file's fatbins stay.

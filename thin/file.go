@@ -31,9 +31,6 @@ func (p *planner) file(ctx context.Context, f *scan.File) (*splice.Plan, error) 
 		return nil, err
 	}
 	bodies, err := p.fatbins(ctx, f)
-	if err == nil && p.Deep {
-		err = p.spareEmbedded(f, bodies)
-	}
 	switch {
 	case err != nil || len(bodies) == 0:
 		return nil, err
@@ -41,20 +38,6 @@ func (p *planner) file(ctx context.Context, f *scan.File) (*splice.Plan, error) 
 		return p.linked(f, bodies)
 	}
 	return p.unlinked(f, bodies)
-}
-
-// spareEmbedded takes back the changes to fatbins that the host embeds as part of something larger.
-func (p *planner) spareEmbedded(f *scan.File, bodies bodies) error {
-	embedded, err := f.Embedded()
-	before := len(bodies)
-	for c := range embedded {
-		delete(bodies, c)
-	}
-	spared := before - len(bodies)
-	if spared > 0 {
-		p.remark("%d fatbin(s) stay whole, as part of a file or a run of fatbins that the host embeds; thin that before it is embedded", spared)
-	}
-	return err
 }
 
 func (p *planner) archive(ctx context.Context, f *scan.File) (*splice.Plan, error) {

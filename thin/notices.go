@@ -59,6 +59,7 @@ type tally struct {
 	stripped  int64 // symbols and debug sections that went
 
 	emptied   int            // fatbins that lose all their kernels
+	spared    int            // fatbins that stay whole, as part of something that the host embeds
 	leftAsPTX map[string]int // fatbins, by reason
 	zstd      bool           // an entry became zstd
 	raw       splice.Plan    // the entries that stay and that zstd could shrink
@@ -133,8 +134,11 @@ func (p *planner) notices(in *Input, changed bool) (notices []Notice) {
 		}
 		notices = append(notices, Notice{Kind: NoticeEmptied, Text: text})
 	}
+	say(p.spared > 0, "%d fatbin(s) stay whole, as part of a file or a run of fatbins that the host embeds; thin that before it is embedded", p.spared)
 	notices = append(notices, p.remarks...)
-	stranded(NoticeDeep, p.needsDeep)
+	if p.needsDeep >= noticeable {
+		stranded(NoticeDeep, p.deepSaving(in.file))
+	}
 	stranded(NoticeLinkFirst, p.needsLink)
 	say(p.frozen > 0, "%d bytes of other GPUs' code stay, because the host points into their fatbins", p.frozen)
 	say(p.keepsZeros(), "%s of freed space stays as zeros: it lies in more pieces than this file has room to describe", phrase.Size(p.uncut))
