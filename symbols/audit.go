@@ -32,6 +32,8 @@ const (
 	LeakedRegistration Rule = "leaked_registration" // a registration symbol is exported
 	MixedCudart        Rule = "mixed_cudart"        // the static and the shared runtime are both in use
 	GNUUnique          Rule = "gnu_unique"          // an export keeps the library from being unloaded
+	VersionNeeds       Rule = "version_needs"       // a symbol version is asked of a library that is not loaded, or that lacks it
+	NeverUnregisters   Rule = "never_unregisters"   // a library that can be unloaded leaves its fatbins registered
 )
 
 // A Report is what [Examine] learned.
@@ -80,6 +82,8 @@ func audit(files []*linkage) []Finding {
 	a.each(a.leakedRegistration)
 	a.mixedCudart()
 	a.each(a.gnuUnique)
+	a.versionNeeds()
+	a.neverUnregisters()
 	return a.found
 }
 

@@ -3,6 +3,7 @@ package symbols
 import (
 	"bytes"
 	"debug/elf"
+	stdpe "debug/pe"
 	"errors"
 	"io"
 	"regexp"
@@ -25,6 +26,9 @@ type linkage struct {
 	undefined []string // that the loader must find, and that name no version
 	needed    []string
 	defined   map[string]bool // in an object or an archive: every global, hidden or not
+	// runtimeCalls holds what it imports of the functions that register and unregister fatbins.
+	runtimeCalls map[string]bool
+	versions     versions
 
 	deviceCode   bool
 	staticCudart bool
@@ -58,6 +62,7 @@ func readLinkage(r io.ReaderAt, size int64) (*linkage, error) {
 		return nil, err
 	}
 	l := &linkage{exports: map[string]binding{}, kernels: map[string]bool{}, defined: map[string]bool{}}
+	l.runtimeCalls = map[string]bool{}
 	switch {
 	case isELF(head):
 		err = l.readELF(r, size)
@@ -89,6 +94,7 @@ func (l *linkage) readELF(r io.ReaderAt, size int64) error {
 		return errNotAuditable
 	}
 	l.needed, l.soname = f.Needed, f.Soname
+	l.versions = versions{needs: f.VersionNeeds, defines: f.Defines, unloaded: f.UnloadedVersionSources()}
 	flags := elf.DynFlag1(f.Flags[elf.DT_FLAGS_1])
 	program := f.Type == elf.ET_EXEC || flags&elf.DF_1_PIE != 0
 	_, symbolic := f.Flags[elf.DT_SYMBOLIC]
@@ -97,6 +103,9 @@ func (l *linkage) readELF(r io.ReaderAt, size int64) error {
 	l.deviceCode = slices.ContainsFunc(f.Sections, func(s elf.SectionHeader) bool { return s.Name == ".nvFatBinSegment" })
 	for _, s := range f.Symbols {
 		bind := elf.ST_BIND(s.Info)
+		if s.Section == elf.SHN_UNDEF {
+			l.noteImport(s.Name)
+		}
 		if isExported(s) {
 			l.exports[s.Name] = binding{
 				code: elfKind(s) == Code, weak: bind == elf.STB_WEAK, unique: bind == bindUnique,
@@ -130,6 +139,14 @@ func (l *linkage) readPE(r io.ReaderAt, size int64) error {
 	if l.needed, err = dll.Needed(); err != nil {
 		return damagedPE(err)
 	}
+	imports, err := dll.ImportsFrom(l.neededCudart())
+	if err != nil {
+		return damagedPE(err)
+	}
+	for _, name := range imports {
+		l.noteImport(name)
+	}
+	l.staysLoaded = dll.Header.Characteristics&stdpe.IMAGE_FILE_DLL == 0
 	l.deviceCode = dll.Section(".nvFatBi") != nil
 	s := dll.Section(".rdata")
 	if s != nil {

@@ -48,6 +48,9 @@ func (l *linkage) readArchive(r io.ReaderAt, size int64) error {
 func (l *linkage) finishObjects(constants []io.Reader, size int64) error {
 	slices.Sort(l.undefined)
 	l.undefined = slices.DeleteFunc(slices.Compact(l.undefined), func(name string) bool { return l.defined[name] })
+	for _, name := range l.undefined {
+		l.noteImport(name)
+	}
 	// The limit bounds the work by the file's size, even if sections overlap.
 	err := l.scanConstants(io.LimitReader(io.MultiReader(constants...), size))
 	l.staticCudart = l.defined[registerFatbin]

@@ -14,13 +14,13 @@ import (
 // SymbolsAudit is the command that examines how CUDA libraries were linked.
 type SymbolsAudit struct {
 	Files        []string       `arg:"" help:"Libraries, programs, objects and archives that will share a process, or wheels and folders of them."`
-	Ignore       []symbols.Rule `placeholder:"RULE" enum:"missing_device_link,unlinked_cudart,clash,shared_template,leaked_kernel,leaked_registration,mixed_cudart,gnu_unique" help:"Rules to leave out: ${enum}."`
+	Ignore       []symbols.Rule `placeholder:"RULE" enum:"missing_device_link,unlinked_cudart,clash,shared_template,leaked_kernel,leaked_registration,mixed_cudart,gnu_unique,version_needs,never_unregisters" help:"Rules to leave out: ${enum}."`
 	DemangleFlag `embed:""`
 }
 
 // Help is the long description.
 func (*SymbolsAudit) Help() string {
-	return `Finds exported kernels and registration symbols, the same one in two libraries, a missing device link, a CUDA runtime that is not linked or is linked both ways, and exports that keep a library from unloading. Each finding says what will go wrong and how to fix it. Exits 1 if there is any. Also says which CUDA runtime each file uses.
+	return `Finds exported kernels and registration symbols, the same one in two libraries, a missing device link, a CUDA runtime that is not linked or is linked both ways, symbol versions that stop the loader, and what makes unloading a library fail or unsafe. Each finding says what will go wrong and how to fix it. Exits 1 if there is any. Also says which CUDA runtime each file uses.
 
 Examples:
 

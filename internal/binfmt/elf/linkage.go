@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 )
 
 // Linkage is what an ELF file offers to other files and asks of them.
@@ -16,6 +18,10 @@ type Linkage struct {
 	Soname   string
 	Needed   []string // libraries
 	Versions []string // symbol versions that it needs, such as GLIBC_2.28
+	// VersionNeeds holds the same, by the library that each is asked of. Optional ones are left out.
+	VersionNeeds map[string][]string
+	// Defines lists the symbol versions that it offers.
+	Defines []string
 	// Flags holds the values of DT_FLAGS, DT_FLAGS_1 and DT_SYMBOLIC, where present.
 	Flags map[elf.DynTag]uint64
 }
@@ -69,14 +75,52 @@ func (l *Linkage) readDynamic(f *elf.File) error {
 	if l.Needed, err = f.ImportedLibraries(); err != nil {
 		return err
 	}
-	if l.Symbols, err = f.DynamicSymbols(); err != nil || f.SectionByType(elf.SHT_GNU_VERNEED) == nil {
+	if l.Symbols, err = f.DynamicSymbols(); err != nil || f.SectionByType(elf.SHT_GNU_VERSYM) == nil {
 		return err
 	}
+	return l.readVersions(f)
+}
+
+func (l *Linkage) readVersions(f *elf.File) error {
+	defined, err := f.DynamicVersions()
+	if err != nil {
+		return err
+	}
+	for _, version := range defined {
+		l.Defines = append(l.Defines, version.Name)
+	}
 	libraries, err := f.DynamicVersionNeeds()
+	l.VersionNeeds = map[string][]string{}
 	for _, library := range libraries {
+		required := l.VersionNeeds[library.Name]
 		for _, version := range library.Needs {
 			l.Versions = append(l.Versions, version.Dep)
+			if version.Flags&elf.VER_FLG_WEAK == 0 {
+				required = append(required, version.Dep)
+			}
 		}
+		l.VersionNeeds[library.Name] = required
 	}
 	return err
+}
+
+// UnloadedVersionSources returns, in order, the libraries of which the file asks symbol
+// versions, but which it does not load. Unless something else has loaded them, glibc's loader aborts.
+func (l *Linkage) UnloadedVersionSources() (names []string) {
+	loaded := map[string]bool{"libc.so.6": true}
+	for _, name := range l.Needed {
+		loaded[name] = true
+	}
+	if loaded["libstdc++.so.6"] {
+		loaded["libm.so.6"] = true
+		loaded["libgcc_s.so.1"] = true
+	}
+	for name := range l.VersionNeeds {
+		isLoader := strings.HasPrefix(name, "ld-linux") || strings.HasPrefix(name, "ld64.so")
+		if !loaded[name] && !isLoader {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }

@@ -161,13 +161,19 @@ func (f *File) nameExports(slots []*Export, d exportDirectory, budget *nameBudge
 	return exports, nil
 }
 
-// Needed returns the names of the DLLs that the image imports from, at once or on first use.
-func (f *File) Needed() ([]string, error) {
-	var dlls []string
+// A dependency is a DLL that the image imports from.
+type dependency struct {
+	name string
+	// lookups is the address of the table of what is imported.
+	lookups uint32
+}
+
+func (f *File) dependencies() ([]dependency, error) {
+	var dlls []dependency
 	budget := f.nameBudget()
-	for _, d := range []struct{ directory, size, name uint32 }{
-		{pe.IMAGE_DIRECTORY_ENTRY_IMPORT, 20, 12},
-		{pe.IMAGE_DIRECTORY_ENTRY_DELAY_IMPORT, 32, 4},
+	for _, d := range []struct{ directory, size, name, lookups uint32 }{
+		{pe.IMAGE_DIRECTORY_ENTRY_IMPORT, 20, 12, 0},
+		{pe.IMAGE_DIRECTORY_ENTRY_DELAY_IMPORT, 32, 4, 16},
 	} {
 		for rva := f.Optional.DataDirectory[d.directory].VirtualAddress; rva != 0; rva += d.size {
 			b, _, err := f.readRVA("the import directory", rva, int64(d.size))
@@ -184,8 +190,56 @@ func (f *File) Needed() ([]string, error) {
 			if err != nil {
 				return nil, err
 			}
-			dlls = append(dlls, name)
+			dlls = append(dlls, dependency{name, le.Uint32(b[d.lookups:])})
 		}
 	}
 	return dlls, nil
+}
+
+// Needed returns the names of the DLLs that the image imports from, at once or on first use.
+func (f *File) Needed() (names []string, err error) {
+	dlls, err := f.dependencies()
+	for _, dll := range dlls {
+		names = append(names, dll.name)
+	}
+	return names, err
+}
+
+// ImportsFrom returns what an x64 or arm64 image imports by name from one of the DLLs that it needs.
+func (f *File) ImportsFrom(needed string) (names []string, err error) {
+	const byOrdinal, hintSize = 1 << 63, 2
+	if f.Header.Machine != pe.IMAGE_FILE_MACHINE_AMD64 && f.Header.Machine != pe.IMAGE_FILE_MACHINE_ARM64 {
+		return nil, nil
+	}
+	dlls, err := f.dependencies()
+	if err != nil {
+		return nil, err
+	}
+	budget := f.nameBudget()
+	count := 0
+	for _, dll := range dlls {
+		for rva := dll.lookups; dll.name == needed && rva != 0; rva += 8 {
+			b, _, err := f.readRVA("a table of imports", rva, 8)
+			if err != nil {
+				return nil, err
+			}
+			lookup := le.Uint64(b)
+			if lookup == 0 {
+				break
+			}
+			count++
+			if count > maxExportNames {
+				return nil, fmt.Errorf("import directory: more than %d imports", maxExportNames)
+			}
+			if lookup&byOrdinal != 0 {
+				continue
+			}
+			name, err := f.stringAt("an imported name", uint32(lookup)+hintSize, &budget)
+			if err != nil {
+				return nil, err
+			}
+			names = append(names, name)
+		}
+	}
+	return names, nil
 }
