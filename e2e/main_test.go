@@ -17,6 +17,9 @@ func TestMain(m *testing.M) { testkit.Main(m) }
 // folder, and "exits N PROGRAM ARGS..." is exec with an exact exit code.
 func TestScripts(t *testing.T) {
 	t.Parallel()
+	for _, tool := range []string{"gzip", "stat", "tar", "truncate"} {
+		testkit.Tool(t, tool)
+	}
 	bin, testdata := filepath.Dir(testkit.Cuthin(t)), testkit.Path(t, "testdata")
 	testscript.Run(t, testscript.Params{
 		Dir: filepath.Join(testdata, "script"),

@@ -28,15 +28,14 @@ func Missing(t testing.TB, format string, args ...any) {
 }
 
 // Tool returns the path of the first of the named programs that is on PATH.
+// One that is too old, or of another maker, counts as missing: see [requirements].
 func Tool(t testing.TB, names ...string) string {
 	t.Helper()
-	for _, name := range names {
-		if path, err := exec.LookPath(name); err == nil {
-			return path
-		}
+	path, lack := find(names...)
+	if path == "" {
+		Missing(t, "%s; .ci/run lists the packages that the tests use", lack)
 	}
-	Missing(t, "%s; .ci/run lists the packages that the tests use", strings.Join(names, " or "))
-	return ""
+	return path
 }
 
 // Found at start, since tests may move HOME and the working folder.
@@ -64,6 +63,7 @@ func cached(t testing.TB, target string, rel ...string) string {
 func CUDA(t testing.TB, version string) string {
 	t.Helper()
 	cached(t, "tools", "toolkit-"+version, "bin", "nvcc")
+	Tool(t, "g++") // nvcc runs it
 	return cached(t, "tools", "toolkit-"+version)
 }
 
@@ -196,9 +196,12 @@ type Result struct {
 	Code           int // -1 if a signal ended it
 }
 
-// Try runs a program in dir, with env added to the environment.
+// Try runs a program in dir, with env added to the environment. A bare name is found as by [Tool].
 func Try(t testing.TB, dir string, env []string, tool string, args ...string) Result {
 	t.Helper()
+	if filepath.Base(tool) == tool {
+		Tool(t, tool)
+	}
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(t.Context(), tool, args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, &stdout, &stderr
