@@ -3,6 +3,7 @@ package bundle
 import (
 	"cmp"
 	"context"
+	"maps"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -27,6 +28,7 @@ type WheelOptions struct {
 	// With "name" there is also a small wheel, pkg, whose extra sm90 installs pkg-sm90.
 	Style string
 	// Index, if set, is a folder of static package indexes, one for each GPU, to add the wheels to.
+	// It is an error if one of them has a wheel of the same name and other contents.
 	Index string
 	// MaxSize, unless it is 0, makes a larger wheel a [BudgetError].
 	MaxSize int64
@@ -116,7 +118,14 @@ func Wheels(ctx context.Context, paths []string, opts WheelOptions) (*WheelResul
 	if err != nil {
 		return nil, err
 	}
-	return result, run.write(ctx, result, archives)
+	byIndex := run.assignIndexes(result)
+	if err := checkIndexes(ctx, byIndex, archives); err != nil {
+		return nil, err
+	}
+	if err := run.write(ctx, result, archives); err != nil {
+		return nil, err
+	}
+	return result, addToIndexes(ctx, byIndex)
 }
 
 // A wheelRun is what the jobs of several wheels share.
@@ -218,30 +227,50 @@ func (r *wheelRun) write(ctx context.Context, result *WheelResult, archives map[
 		}
 		result.VariantList = result.VariantLists[0]
 	}
-	return r.addToIndexes(ctx, result)
+	return nil
 }
 
-func (r *wheelRun) addToIndexes(ctx context.Context, result *WheelResult) error {
+// assignIndexes gives each wheel its GPU's index, and returns the paths of the wheels that each index gets.
+func (r *wheelRun) assignIndexes(result *WheelResult) map[string][]string {
 	if r.opts.Index == "" {
 		return nil
 	}
-	var all []string
 	byIndex := map[string][]string{}
+	var all []string
 	for i := range result.Wheels {
 		w := &result.Wheels[i]
 		w.Index = filepath.Join(r.opts.Index, w.GPU.String())
-		all, byIndex[w.Index] = append(all, w.Output), append(byIndex[w.Index], w.Output)
+		byIndex[w.Index] = append(byIndex[w.Index], w.Output)
+		all = append(all, w.Output)
 	}
+	for index := range byIndex {
+		for _, plain := range result.Plain {
+			byIndex[index] = append(byIndex[index], plain.Output)
+		}
+	}
+	if r.style == wheel.StyleVariant {
+		// In this index, beside the per-GPU ones, an installer picks the variant itself.
+		byIndex[filepath.Join(r.opts.Index, "variants")] = all
+	}
+	return byIndex
+}
+
+// checkIndexes makes sure that no wheel would replace a published one.
+func checkIndexes(ctx context.Context, byIndex map[string][]string, archives map[string]*wheel.Archive) error {
+	for _, index := range slices.Sorted(maps.Keys(byIndex)) {
+		for _, path := range byIndex[index] {
+			if err := archives[path].CheckIndex(ctx, index); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func addToIndexes(ctx context.Context, byIndex map[string][]string) error {
 	group, adding := errgroup.WithContext(ctx)
 	for index, paths := range byIndex {
-		for _, plain := range result.Plain {
-			paths = append(paths, plain.Output)
-		}
 		group.Go(func() error { return wheel.AddToIndex(adding, index, paths...) })
 	}
-	if err := group.Wait(); err != nil || r.style != wheel.StyleVariant {
-		return err
-	}
-	// In this index, beside the per-GPU ones, an installer picks the variant itself.
-	return wheel.AddToIndex(ctx, filepath.Join(r.opts.Index, "variants"), all...)
+	return group.Wait()
 }

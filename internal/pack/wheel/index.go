@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"html/template"
 	"io"
+	"io/fs"
 	"maps"
 	"net/url"
 	"os"
@@ -27,6 +29,7 @@ import (
 //	blur/blur-1.0-....whl.metadata    lets a resolver skip the download (PEP 658)
 //
 // The pages are made from the files that lie there, so an index grows over many runs.
+// A wheel that lies there never changes, since lock files and caches hold its hash.
 const indexPage = "index.html"
 
 var pageTemplate = template.Must(template.New("").Parse(`<!DOCTYPE html>
@@ -50,6 +53,7 @@ type link struct {
 }
 
 // AddToIndex copies wheels into the index at dir, which it creates if need be, and brings its pages up to date.
+// It adds none if one would replace other bytes.
 func AddToIndex(ctx context.Context, dir string, wheels ...string) error {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return err
@@ -62,15 +66,26 @@ func AddToIndex(ctx context.Context, dir string, wheels ...string) error {
 	defer lock.Unlock()
 
 	projects := map[string]bool{}
+	copies := map[string]string{} // by destination
 	for _, src := range wheels {
 		name, err := ParseName(filepath.Base(src))
 		if err != nil {
 			return fmt.Errorf("%s: %w", src, err)
 		}
-		if err := safefile.CopyFile(ctx, src, filepath.Join(dir, name.Project, filepath.Base(src))); err != nil {
+		dst := filepath.Join(dir, name.Project, filepath.Base(src))
+		there, err := isPublished(dst, func() ([sha256.Size]byte, error) { return safefile.SumFile(src) })
+		if err != nil {
 			return err
 		}
+		if !there {
+			copies[dst] = src
+		}
 		projects[name.Project] = true
+	}
+	for dst, src := range copies {
+		if err := safefile.CopyFile(ctx, src, dst); err != nil {
+			return err
+		}
 	}
 	for project := range projects {
 		if err := writeProjectPage(filepath.Join(dir, project)); err != nil {
@@ -78,6 +93,33 @@ func AddToIndex(ctx context.Context, dir string, wheels ...string) error {
 		}
 	}
 	return writeRootPage(dir)
+}
+
+// CheckIndex returns the error that [AddToIndex] would, if the index at dir has another wheel of the archive's name.
+func (a *Archive) CheckIndex(ctx context.Context, dir string) error {
+	_, err := isPublished(filepath.Join(dir, a.Name.Project, a.Name.String()), func() ([sha256.Size]byte, error) {
+		sum := sha256.New()
+		err := a.Write(ctx, sum)
+		return [sha256.Size]byte(sum.Sum(nil)), err
+	})
+	return err
+}
+
+// isPublished reports whether a wheel is at path. It is an error if that is not the new one.
+func isPublished(path string, sumNew func() ([sha256.Size]byte, error)) (bool, error) {
+	old, err := safefile.SumFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	sum, err := sumNew()
+	if err == nil && sum != old {
+		err = fmt.Errorf("%s is already in the index with other contents, and replacing it would break every pinned hash; "+
+			"raise the version or choose another index, or if nobody has fetched this version, delete its wheels from the index", path)
+	}
+	return true, err
 }
 
 func writeProjectPage(dir string) error {

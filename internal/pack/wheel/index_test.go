@@ -1,11 +1,13 @@
 package wheel
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"fmt"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -55,6 +57,25 @@ func TestIndexGrows(t *testing.T) {
 	const want = `[{"namespace":["acme"]},{"x1":{"acme":{"chip":["x1_real"]}},"x2":{"acme":{"chip":["x2_real"]}}}]`
 	if got := validVariants(t, string(list)); got != want {
 		t.Errorf("the index lists %s, want %s", got, want)
+	}
+}
+
+func TestAPublishedWheelNeverChanges(t *testing.T) {
+	index := t.TempDir()
+	w := open(t, sampleName, sample())
+	first := saved(t, t.TempDir(), marked(t, w, StyleLocal, "x1"))
+	for range 2 {
+		if err := AddToIndex(t.Context(), index, first); err != nil {
+			t.Fatal(err)
+		}
+	}
+	redated := w.Dated(time.Unix(1e9, 0))
+	fresh := saved(t, t.TempDir(), marked(t, redated, StyleLocal, "x2"))
+	clashing := saved(t, t.TempDir(), marked(t, redated, StyleLocal, "x1"))
+	wantError(t, AddToIndex(t.Context(), index, fresh, clashing), "already in the index with other contents")
+	left, _ := filepath.Glob(filepath.Join(index, "my-pkg", "*.whl"))
+	if len(left) != 1 || !bytes.Equal(testkit.ReadFile(t, left[0]), testkit.ReadFile(t, first)) {
+		t.Errorf("the index should hold only the first wheel, unchanged; it has %q", left)
 	}
 }
 
