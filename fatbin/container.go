@@ -3,7 +3,7 @@
 // GPU loads.
 //
 // NVIDIA documents the compatibility rules but not the format. The layout here
-// was observed in the output of CUDA 9.2 to 13.1. All of it is little-endian:
+// was observed in the output of CUDA 9.2 to 13.5. All of it is little-endian:
 //
 //	+--------------------+ u32 0xBA55ED50, u16 version 1, u16 header size 16,
 //	| fatbin header   | u64 size of all entries
@@ -14,7 +14,8 @@
 //	| entry header ...   |
 //
 // An entry holds no offset that leads outside it, so it can be copied whole
-// into another fatbin without being decompressed or understood.
+// into another fatbin without being decompressed or understood. The exception is
+// a member of a concatenated entry: see [Image.Group].
 package fatbin
 
 import (
@@ -72,7 +73,7 @@ func read(r io.ReaderAt, offset, end int64) (Container, error) {
 	c.Size = HeaderSize + int64(size)
 
 	for at, end := offset+HeaderSize, offset+c.Size; at < end; {
-		if len(c.Images) == maxImages {
+		if len(c.Images) >= maxImages {
 			return c, fmt.Errorf("holds more than %d entries, which is cuthin's limit", maxImages)
 		}
 		if end-at < entryHeaderSize {
@@ -82,10 +83,14 @@ func read(r io.ReaderAt, offset, end int64) (Container, error) {
 			return c, err
 		}
 		image, err := decodeEntryHeader(buf[:]).image(at, end)
+		images := []Image{image}
+		if image.Kind == kindGroup {
+			images, err = image.unfold(r)
+		}
 		if err != nil {
 			return c, fmt.Errorf("entry at %#x: %w", at, err)
 		}
-		c.Images = append(c.Images, image)
+		c.Images = append(c.Images, images...)
 		at += image.Size
 	}
 	return c, nil
@@ -98,15 +103,23 @@ func Header(size int64) []byte { return le.AppendUint64([]byte(Magic), uint64(si
 // Write writes a fatbin that holds the given entries of r, unchanged.
 func Write(w io.Writer, r io.ReaderAt, images []Image) error {
 	var size int64
-	for _, image := range images {
-		size += image.Size
+	var runs []*io.SectionReader
+	for len(images) > 0 {
+		run, n, err := storedRun(r, images)
+		if err != nil {
+			return err
+		}
+		runs = append(runs, run)
+		size += run.Size()
+		images = images[n:]
 	}
 	if _, err := w.Write(Header(size)); err != nil {
 		return err
 	}
-	for _, image := range images {
-		if _, err := io.CopyN(w, io.NewSectionReader(r, image.Offset, image.Size), image.Size); err != nil {
-			return fmt.Errorf("entry at %#x: %w", image.Offset, err)
+	for _, run := range runs {
+		if _, err := io.CopyN(w, run, run.Size()); err != nil {
+			_, offset, _ := run.Outer()
+			return fmt.Errorf("entry at %#x: %w", offset, err)
 		}
 	}
 	return nil

@@ -14,12 +14,14 @@ const (
 	PTX   Kind = 1 // assembly text, which the driver compiles at load time
 	Cubin Kind = 2 // machine code
 	LTO   Kind = 8 // compiler IR, for link-time optimisation
+	// TileIR is the portable form of tile kernels, which the driver compiles at load time.
+	TileIR Kind = 0x80
 
 	// An index is reported to list the fatbin's other entries by position.
 	kindIndex Kind = 0x20
 )
 
-// String returns ptx, cubin, lto, or the number of another kind.
+// String returns ptx, cubin, lto, tileir, or the number of another kind.
 func (k Kind) String() string {
 	switch k {
 	case PTX:
@@ -28,9 +30,14 @@ func (k Kind) String() string {
 		return "cubin"
 	case LTO:
 		return "lto"
+	case TileIR:
+		return "tileir"
 	}
 	return fmt.Sprintf("kind-%#x", uint16(k))
 }
+
+// IsKnown reports whether the kind is one of those that this package names.
+func (k Kind) IsKnown() bool { return k == PTX || k == Cubin || k == LTO || k == TileIR }
 
 const (
 	flagLZ4        = 1 << 13
@@ -89,9 +96,14 @@ type Image struct {
 	Arch         Arch
 	// Offset and Size place the whole entry, header included, in the file.
 	Offset, Size int64
+	// Group is the offset of the concatenated entry (nvcc --concat) of which this is a member, or 0,
+	// and Member is its position there. Members are compressed together, so their Offset and Size
+	// are only a share of the group's bytes: [Write] and [Regroup] copy them properly.
+	Group  int64
+	Member int
 }
 
-// String returns the name that nvcc gives the code: sm_90a, compute_90 or lto_90.
+// String returns the name that nvcc gives the code: sm_90a, compute_90, lto_90 or tileir_90.
 func (im Image) String() string {
 	switch im.Kind {
 	case Cubin:
@@ -157,6 +169,9 @@ const maxHeaderSize = 1 << 20
 
 // header reads the entry's whole header again.
 func (im Image) header(r io.ReaderAt) (entryHeader, []byte, error) {
+	if im.Group != 0 {
+		return im.memberHeader(r)
+	}
 	raw := make([]byte, entryHeaderSize)
 	if err := readAt(r, raw, im.Offset); err != nil {
 		return entryHeader{}, nil, err

@@ -74,6 +74,10 @@ func (im Image) AppendPayload(dst []byte, r io.ReaderAt) ([]byte, error) {
 }
 
 func (im Image) appendPayload(dst []byte, r io.ReaderAt) ([]byte, error) {
+	if im.Group != 0 {
+		code, err := im.memberPayload(r)
+		return append(dst, code...), err
+	}
 	h, _, err := im.header(r)
 	if err != nil {
 		return nil, err
@@ -130,6 +134,9 @@ func (im Image) payloadSizes(h entryHeader) (stored, size uint64, err error) {
 }
 
 func (im Image) payload(r io.ReaderAt, h entryHeader) ([]byte, error) {
+	if im.Group != 0 {
+		return im.memberPayload(r)
+	}
 	stored, size, err := im.payloadSizes(h)
 	if err != nil {
 		return nil, err
@@ -171,7 +178,7 @@ func checkInflated(got, want int64, err error) error {
 
 // Recode returns the whole entry with its code stored as c, or raw if c does
 // not make it smaller. A name that is not empty replaces the entry's own.
-// Every other field stays as it is.
+// Every other field stays as it is. A member of a group becomes an entry of its own.
 func (im Image) Recode(r io.ReaderAt, c Compression, name string) ([]byte, error) {
 	h, entry, err := im.header(r)
 	if err != nil {

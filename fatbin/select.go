@@ -2,14 +2,17 @@ package fatbin
 
 import "slices"
 
+// firstTileGPU is the oldest architecture that tileiras compiles Tile IR for.
+const firstTileGPU = 80
+
 // RunsOn reports whether gpu can run the entry, as ptxas and nvlink judge it: a
 // cubin within its major, from its minor up, but never to or from a Tegra part;
-// PTX on anything as new; and suffixed code as its [Suffix] says. LTO IR follows
-// the rule for PTX. It is false for other kinds.
+// PTX on anything as new; and suffixed code as its [Suffix] says. LTO IR and Tile IR
+// follow the rule for PTX. It is false for other kinds.
 func (im Image) RunsOn(gpu Arch) bool {
 	own, gpu := im.Arch.renamed(gpu), gpu.GPU()
 	switch {
-	case im.Kind != Cubin && im.Kind != PTX && im.Kind != LTO, own.Number > gpu.Number:
+	case !im.Kind.IsKnown(), own.Number > gpu.Number, im.Kind == TileIR && gpu.Number < firstTileGPU:
 		return false
 	case own.Number == gpu.Number:
 		return true
@@ -33,7 +36,7 @@ func (a Arch) renamed(gpu Arch) Arch {
 // surelyLoads reports whether the driver is known to accept an entry that runs
 // on gpu. Across Thor's two names, it is not.
 func (im Image) surelyLoads(gpu Arch) bool {
-	if im.Kind == PTX && im.Arch.Suffix == 0 {
+	if im.Kind != Cubin && im.Arch.Suffix == 0 {
 		return im.Arch.Number <= gpu.Number
 	}
 	return im.Arch.renamed(gpu) == im.Arch
@@ -50,14 +53,17 @@ func (im Image) mayCrossTegra(gpu Arch) bool {
 
 // Loads returns the positions, in order, of the entries of one fatbin from
 // which the driver takes gpu's code: the nearest cubins that fit, or else the
-// newest PTX. Where its choice is not certain, all candidates are returned. It
-// is empty if nothing runs on gpu.
+// newest PTX, or else the newest Tile IR. Where its choice is not certain, all
+// candidates are returned. It is empty if nothing runs on gpu.
 func Loads(images []Image, gpu Arch) []int {
 	chosen, floor := nearest(images, Cubin, gpu)
 	if floor == 0 {
 		ptx, _ := nearest(images, PTX, gpu)
 		chosen = append(chosen, ptx...)
 		slices.Sort(chosen)
+	}
+	if len(chosen) == 0 {
+		chosen, _ = nearest(images, TileIR, gpu)
 	}
 	return chosen
 }
@@ -87,9 +93,10 @@ func nearest(images []Image, kind Kind, gpu Arch) (chosen []int, floor int) {
 }
 
 // Needs returns the positions, in order, of the entries of one fatbin that
-// must stay for the list's GPUs to behave as before: what each [Loads] or a
-// device link would take, the PTX that the list names, LTO IR that fits, and
-// every kind that cannot be judged. A list that [List.IsAll] needs everything.
+// must stay for a driver to behave as before on the list's GPUs: what each may
+// load, the PTX that the list names, LTO IR that fits, Tile IR that is not too new,
+// and every kind that cannot be judged. A list that [List.IsAll] needs everything.
+// For a fatbin that may still be linked, use [List.NeedsToLink].
 func (l List) Needs(images []Image) []int {
 	whole := l.IsAll() || slices.ContainsFunc(images, func(im Image) bool { return im.Kind == kindIndex })
 	var keep []int
@@ -98,11 +105,48 @@ func (l List) Needs(images []Image) []int {
 			keep = append(keep, i)
 		}
 	}
-	for _, t := range l {
-		keep = append(keep, candidates(images, t.Arch.GPU())...)
+	keep = append(keep, l.takes(images)...)
+	slices.Sort(keep)
+	return slices.Compact(keep)
+}
+
+// NeedsToLink is [List.Needs], plus what a linker takes under any name of each GPU.
+// Asked for sm_100a, it chooses as a driver does. Asked for sm_100 or sm_100f, it
+// passes over sm_100a code, and takes the best of the rest.
+func (l List) NeedsToLink(images []Image) []int {
+	keep := l.Needs(images)
+	if portable, hidden := hide(images, func(im Image) bool { return im.Arch.Suffix == Specific }); hidden {
+		keep = append(keep, l.takes(portable)...)
 	}
 	slices.Sort(keep)
 	return slices.Compact(keep)
+}
+
+// takes returns the candidates of each GPU, also for a driver or a linker that is too old to read groups.
+func (l List) takes(images []Image) (taken []int) {
+	ungrouped, hidden := hide(images, func(im Image) bool { return im.Group != 0 })
+	for _, t := range l {
+		taken = append(taken, candidates(images, t.Arch.GPU())...)
+		if hidden {
+			taken = append(taken, candidates(ungrouped, t.Arch.GPU())...)
+		}
+	}
+	return taken
+}
+
+// hide returns the entries as a reader sees them that passes over some, and whether
+// there are any. Each keeps its position.
+func hide(images []Image, passedOver func(Image) bool) ([]Image, bool) {
+	if !slices.ContainsFunc(images, passedOver) {
+		return images, false
+	}
+	seen := slices.Clone(images)
+	for i, im := range seen {
+		if passedOver(im) {
+			seen[i] = Image{}
+		}
+	}
+	return seen, true
 }
 
 // candidates returns every cubin and PTX that a driver or nvlink may take for
@@ -142,6 +186,9 @@ func (l List) wants(im Image) bool {
 		return slices.ContainsFunc(l, func(t Target) bool { return t.PTX && t.Arch.Number == im.Arch.Number })
 	case LTO:
 		return slices.ContainsFunc(l, func(t Target) bool { return im.RunsOn(t.Arch) })
+	case TileIR:
+		// No tool shows when a driver prefers other code, nor that it heeds a suffix.
+		return slices.ContainsFunc(l, func(t Target) bool { return im.Arch.renamed(t.Arch).Number <= t.Arch.Number })
 	}
 	return true
 }

@@ -9,7 +9,7 @@ import (
 func imagesNamed(t *testing.T, names string) (images []Image) {
 	for name := range strings.FieldsSeq(names) {
 		prefix, arch, _ := strings.Cut(name, "_")
-		im := Image{Kind: map[string]Kind{"sm": Cubin, "compute": PTX, "lto": LTO, "kind-0x20": kindIndex, "kind-0x80": 0x80}[prefix]}
+		im := Image{Kind: map[string]Kind{"sm": Cubin, "compute": PTX, "lto": LTO, "kind-0x20": kindIndex, "kind-0x10": 0x10, "tileir": TileIR}[prefix]}
 		if err := im.Arch.UnmarshalText([]byte(arch)); err != nil {
 			t.Fatal(err)
 		}
@@ -44,7 +44,8 @@ func TestNeeds(t *testing.T) {
 		{"PTX is kept by name", "sm_61 compute_61 compute_52", "compute_61", "sm_61 compute_61"},
 		{"+PTX does the same", "sm_86 compute_86", "8.6+PTX", "sm_86 compute_86"},
 		{"LTO IR stays if it fits", "lto_80 lto_100 sm_90", "90", "lto_80 sm_90"},
-		{"unknown kinds stay", "kind-0x80_120 sm_80 sm_90", "90", "kind-0x80_120 sm_90"},
+		{"unknown kinds stay", "kind-0x10_120 sm_80 sm_90", "90", "kind-0x10_120 sm_90"},
+		{"Tile IR stays unless it is too new", "tileir_80 tileir_90a tileir_120 sm_100", "100", "tileir_80 tileir_90a sm_100"},
 		{"an index keeps its fatbin whole", "kind-0x20_90 sm_80 sm_90", "90", "kind-0x20_90 sm_80 sm_90"},
 	} {
 		list, err := Parser{}.Parse(c.list)
@@ -58,6 +59,30 @@ func TestNeeds(t *testing.T) {
 		}
 		if strings.Join(got, " ") != c.want {
 			t.Errorf("%s: of %s, %v needs %q; want %q", c.why, c.has, list, got, c.want)
+		}
+	}
+}
+
+func TestNeedsToLink(t *testing.T) {
+	for _, c := range []struct{ has, list, want string }{
+		{"compute_80 compute_90 compute_90a sm_90a", "90", "compute_90 sm_90a"},
+		{"sm_80 compute_80 sm_90a", "90", "compute_80 sm_90a"},
+		{"compute_90 sm_90 sm_90a", "90", "sm_90 sm_90a"},
+		{"compute_90 sm_100 sm_103a", "103", "sm_100 sm_103a"},
+		{"sm_120f sm_121a", "121", "sm_120f sm_121a"},
+		{"compute_90 sm_100f", "100", "sm_100f"},
+	} {
+		list, err := Parser{}.Parse(c.list)
+		if err != nil {
+			t.Fatal(err)
+		}
+		images := imagesNamed(t, c.has)
+		var got []string
+		for _, i := range list.NeedsToLink(images) {
+			got = append(got, images[i].String())
+		}
+		if strings.Join(got, " ") != c.want {
+			t.Errorf("of %s, a linker for %v needs %q; want %q", c.has, list, got, c.want)
 		}
 	}
 }

@@ -14,7 +14,14 @@ import (
 
 func notice(line string) { fmt.Fprintln(os.Stderr, line) }
 
-// Tools installs what the tests use into the user's cache: two CUDA toolkits, sccache, patchelf and Python's packaging tools.
+// newestToolkit comes from NVIDIA's wheels, since conda-forge is some releases behind. CUDA 12's nvJitLink comes with it.
+var newestToolkit = []string{
+	"nvidia-cuda-nvcc==13.5.37", "nvidia-nvvm==13.5.37", "nvidia-cuda-crt==13.5.37", "nvidia-cuda-runtime==13.5.37",
+	"nvidia-cuda-tileiras==13.5.37", "nvidia-cuda-cuobjdump==13.5.37", "nvidia-nvjitlink==13.5.37",
+	"nvidia-nvjitlink-cu12==12.9.86",
+}
+
+// Tools installs what the tests use into the user's cache: three CUDA toolkits, sccache, patchelf and Python's packaging tools.
 func Tools(ctx context.Context) error {
 	for _, version := range []string{"12.9", "13.1"} {
 		if _, err := toolkit.Install(ctx, version, notice); err != nil {
@@ -26,6 +33,9 @@ func Tools(ctx context.Context) error {
 		return err
 	}
 	if err := installConda(ctx, "pytools", "python=3.12", "pip", "uv", "wheel", "auditwheel=6.6", "ruff", "mypy", "jsonschema", "pybind11", "numpy", "scikit-build-core"); err != nil {
+		return err
+	}
+	if err := withPip(ctx, "toolkit-newest", "install", "--target", newestToolkit...); err != nil {
 		return err
 	}
 	// auditwheel takes patchelf from PyPI, and that lays a file out otherwise than Debian's does.

@@ -142,7 +142,7 @@ func (p *planner) chooser(f *scan.File) func(*scan.Region, *scan.Fatbin) []int {
 	return func(r *scan.Region, c *scan.Fatbin) []int {
 		keep := needs(r, c)
 		for i, im := range c.Images {
-			if p.KeepPTX && im.Kind == fatbin.PTX {
+			if p.KeepPTX && (im.Kind == fatbin.PTX || im.Kind == fatbin.TileIR) {
 				keep = append(keep, i)
 			}
 		}
@@ -151,23 +151,30 @@ func (p *planner) chooser(f *scan.File) func(*scan.Region, *scan.Fatbin) []int {
 	}
 }
 
-// recodeAll does the slow, optional work, in parallel.
+// recodeAll does the slow work, in parallel.
 func (p *planner) recodeAll(ctx context.Context, drafts []*draft) error {
-	if p.Precompile == nil && p.Compress == fatbin.Raw {
-		return nil
-	}
+	asked := p.Precompile != nil || p.Compress != fatbin.Raw
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for _, d := range drafts {
 		// An index, or another kind that cuthin does not know, may describe its neighbours.
-		if slices.ContainsFunc(d.entries, func(e entry) bool { return e.Kind != fatbin.Cubin && e.Kind != fatbin.PTX && e.Kind != fatbin.LTO }) {
+		unknown := slices.ContainsFunc(d.entries, func(e entry) bool { return !e.Kind.IsKnown() })
+		var steps []func(context.Context, *draft) error
+		if d.hasGroups() {
+			steps = append(steps, p.regroup)
+		}
+		if unknown {
 			d.leftAsPTX = "the fatbin holds a kind of entry that cuthin does not know"
+		} else if asked {
+			steps = append(steps, p.precompile, p.compress)
+		}
+		if len(steps) == 0 {
 			continue
 		}
 		group.Go(func() error {
-			err := p.precompile(ctx, d)
-			if err == nil {
-				err = p.compress(ctx, d)
+			var err error
+			for i := 0; i < len(steps) && err == nil; i++ {
+				err = steps[i](ctx, d)
 			}
 			if err != nil {
 				return fmt.Errorf("%s: fatbin at %#x: %w", phrase.Name(d.region.Name), d.fatbin.Offset, err)
@@ -183,7 +190,7 @@ func (p *planner) recodeAll(ctx context.Context, drafts []*draft) error {
 func (p *planner) compress(ctx context.Context, d *draft) error {
 	for i, e := range d.entries {
 		mustRecode := p.forbids(e.Image)
-		if !mustRecode && (e.Compression >= p.Compress || e.Obfuscated || e.Kind == fatbin.LTO) || e.recoded != nil {
+		if !mustRecode && (e.Compression >= p.Compress || e.Obfuscated || e.Kind == fatbin.LTO) || e.recoded != nil || e.Group != 0 {
 			continue
 		}
 		if err := ctx.Err(); err != nil {

@@ -50,7 +50,11 @@ func (p *planner) precompile(ctx context.Context, d *draft) error {
 	}
 
 	if !p.KeepPTX {
-		needed := p.Targets.Needs(headersOf(entries))
+		needs := p.Targets.Needs
+		if d.file.MayBeLinked(d.region, d.fatbin) {
+			needs = p.Targets.NeedsToLink
+		}
+		needed := needs(headersOf(entries))
 		for i, from := range needed {
 			entries[i] = entries[from]
 		}

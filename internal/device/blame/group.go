@@ -73,7 +73,9 @@ func (e *Entry) opaque() string {
 		return "unreadable entries"
 	case e.Kind == fatbin.LTO:
 		return "LTO IR"
-	case e.Kind != fatbin.Cubin && e.Kind != fatbin.PTX:
+	case e.Kind == fatbin.TileIR:
+		return "Tile IR"
+	case !e.Kind.IsKnown():
 		return "entries of unknown kind"
 	}
 	return ""

@@ -64,6 +64,8 @@ var history = []struct {
 	{release{9, 2}, release{13, 2}, 595, nil},
 	{release{9, 3}, release{13, 3}, 610, nil},
 	{release{9, 4}, release{13, 4}, 615, []int{107}},
+	// The ISA is what nvcc 13.5 writes, and the branch is the one that came with that toolkit.
+	{release{9, 5}, release{13, 5}, 620, nil},
 }
 
 // majorDrivers is from NVIDIA's "Minor Version Compatibility": cubins from any
@@ -75,6 +77,9 @@ func OldestDriver(cudaMajor int) int { return majorDrivers[cudaMajor] }
 
 // zstdDriver came with CUDA 12.4.
 const zstdDriver = 550
+
+// groupDriver came with CUDA 13.4, whose nvcc was the first to write concatenated entries.
+const groupDriver = 615
 
 // A driverNeed is one lower limit on the driver's branch.
 type driverNeed struct {
@@ -90,8 +95,18 @@ func (e *Evidence) driverNeeds() (needs []driverNeed) {
 	if e.toolkit.major > 0 {
 		needs = append(needs, toolkitNeed(e.toolkit))
 	}
+	for _, im := range e.TileIR {
+		if need := tileNeed(im.Image); !slices.Contains(needs, need) {
+			needs = append(needs, need)
+		}
+	}
+	loaded := slices.Concat(e.Cubins, e.Linked, e.PTX, e.TileIR)
+	if slices.ContainsFunc(loaded, func(im scan.Loaded) bool { return im.Group != 0 }) {
+		why := fmt.Sprintf("concatenated entries (nvcc --concat) came with driver %d (CUDA 13.4), and an older one may not read them", groupDriver)
+		needs = append(needs, driverNeed{groupDriver, why})
+	}
 	zstd := func(im scan.Loaded) bool { return im.Compression == fatbin.Zstd }
-	if slices.ContainsFunc(slices.Concat(e.Cubins, e.Linked, e.PTX), zstd) {
+	if slices.ContainsFunc(loaded, zstd) {
 		needs = append(needs, driverNeed{zstdDriver, fmt.Sprintf("its zstd compression needs driver %d (CUDA 12.4) or newer", zstdDriver)})
 	}
 	return needs
@@ -120,6 +135,21 @@ func isaNeed(isa release) driverNeed {
 	}
 	last := history[len(history)-1]
 	return driverNeed{last.driver + 1, fmt.Sprintf("PTX ISA %v is newer than cuthin's table, and needs a driver after %d (CUDA %v)", isa, last.driver, last.cuda)}
+}
+
+// tileNeed is for Tile IR. Its version is a release of CUDA, from 13.1 on, in the two bytes of the entry's major version.
+func tileNeed(im fatbin.Image) driverNeed {
+	version := release{int(im.Major >> 8), int(im.Major & 0xff)}
+	if first := (release{13, 1}); version.compare(first) < 0 {
+		version = first
+	}
+	for _, h := range history {
+		if h.cuda.compare(version) >= 0 {
+			return driverNeed{h.driver, fmt.Sprintf("Tile IR %v needs driver %d or newer", version, h.driver)}
+		}
+	}
+	last := history[len(history)-1]
+	return driverNeed{last.driver + 1, fmt.Sprintf("Tile IR %v is newer than cuthin's table, and needs a driver after %d", version, last.driver)}
 }
 
 // toolkits returns the first and the last toolkit that build for a. Either is zero if none is known.

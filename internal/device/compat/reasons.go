@@ -37,9 +37,12 @@ func (e *Evidence) reasons() (lines []string) {
 		say(e.Unserved < total, "%snothing fits: their kernels fail, unless the library avoids them on this GPU", share(misfits))
 		lines = append(lines, whyNot(e.Misfits, e.gpu)...)
 	}
-	say(e.JIT > 0 && len(ptx) > 0, "%sthe driver compiles %s of %s PTX", share(e.JIT), ptxSize, Names(ptx))
-	say(e.JIT > 0 && len(ptx) == 0, "%sthe driver links the relocatable cubins itself", share(e.JIT))
-	say(e.Unjudged > 0, "%sonly LTO IR, which needs a device link, or a kind of entry that cuthin does not know may serve", share(e.Unjudged))
+	tiles := len(e.TileIR)
+	otherJIT := e.JIT - tiles
+	say(otherJIT > 0 && len(ptx) > 0, "%sthe driver compiles %s of %s PTX", share(otherJIT), ptxSize, Names(ptx))
+	say(otherJIT > 0 && len(ptx) == 0, "%sthe driver links the relocatable cubins itself", share(otherJIT))
+	say(tiles > 0, "%sthe driver compiles Tile IR (%s)", share(tiles), Names(imagesOf(e.TileIR)))
+	say(e.Unjudged > 0, "%sonly LTO IR, which needs a device link, or a kind of entry that cuthin cannot judge may serve", share(e.Unjudged))
 	say(len(cubins) == 1, "%sthe cubin for %s fits", share(e.Native), Names(cubins))
 	say(len(cubins) > 1, "%sthe cubins for %s fit", share(e.Native), Names(cubins))
 	say(e.arrays > 0, "it embeds %s as plain arrays, which count as one fatbin here; the host chooses among them", phrase.Count(e.arrays, "cubin"))
@@ -75,6 +78,10 @@ func whyNot(images []fatbin.Image, gpu fatbin.Arch) []string {
 	if im, ok := closest(images, fatbin.PTX, gpu); ok {
 		ptx = fmt.Sprintf("the closest PTX, %v, runs only on %s", im, reach(im))
 	}
+	if im, ok := closest(images, fatbin.TileIR, gpu); ok {
+		im.Arch.Suffix = 0
+		return []string{cubin, ptx, fmt.Sprintf("the closest Tile IR runs only on %s", reach(im))}
+	}
 	return []string{cubin, ptx}
 }
 
@@ -101,7 +108,7 @@ func reach(im fatbin.Image) string {
 	switch {
 	case a.Suffix == fatbin.Specific:
 		return capability(a)
-	case im.Kind == fatbin.PTX && a.Suffix == 0:
+	case im.Kind != fatbin.Cubin && a.Suffix == 0:
 		return capability(a) + " and newer"
 	case a.Minor() == 0:
 		return fmt.Sprintf("%d.x", a.Major())

@@ -80,6 +80,12 @@ func (r Rule) Keep(images []fatbin.Image, relocatable bool) []int {
 		return gpus.Needs(images)
 	}
 	keep := fatbin.List(nil).Needs(images) // the kinds that cannot be judged
+	// nvprune drops all Tile IR, and has no way to ask for it.
+	for _, i := range gpus.Needs(images) {
+		if images[i].Kind == fatbin.TileIR {
+			keep = append(keep, i)
+		}
+	}
 	// nvprune applies -ipc to the first cubin that is named, and to no other.
 	first := slices.IndexFunc(r.Codes, func(code fatbin.Image) bool { return code.Kind == fatbin.Cubin })
 	for i, im := range images {
@@ -107,7 +113,7 @@ func (r Rule) matches(code, im fatbin.Image) bool {
 // the GPU can run: sm_90 loses sm_90a, and sm_103 loses sm_100 and sm_100f.
 func possible(code, im fatbin.Image) bool {
 	switch {
-	case im.Kind == fatbin.LTO, !im.RunsOn(code.Arch):
+	case im.Kind == fatbin.LTO, im.Kind == fatbin.TileIR, !im.RunsOn(code.Arch):
 		return false
 	case im.Arch.Suffix == fatbin.Specific:
 		return code.Arch == im.Arch

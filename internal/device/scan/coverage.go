@@ -12,15 +12,15 @@ import (
 // the coverage worse.
 type Coverage struct {
 	Native int // has a cubin for the GPU
-	JIT    int // has only PTX for it, or is linked by the driver
-	// Unjudged fatbins have neither, but have LTO IR that fits or a kind that cuthin does not know.
+	JIT    int // has only PTX or Tile IR for it, or is linked by the driver
+	// Unjudged fatbins have neither, but have LTO IR that fits, Tile IR that might, or a kind that cuthin does not know.
 	Unjudged int
 	Unserved int
 	// Empty is how many of the unserved hold nothing at all.
 	Empty int
 
-	// Cubins and PTX list what the driver would load, and compile.
-	Cubins, PTX []Loaded
+	// Cubins lists what the driver would load, and PTX and TileIR what it would compile.
+	Cubins, PTX, TileIR []Loaded
 	// Linked lists the relocatable cubins that it would link.
 	Linked []Loaded
 	// Misfits is all that the unserved fatbins hold.
@@ -109,12 +109,18 @@ func (s *Coverage) count(f *File, entries []fatbin.Image, gpu fatbin.Arch) {
 		}
 	}
 	mayServe := func(im fatbin.Image) bool {
-		return im.Kind != fatbin.Cubin && im.Kind != fatbin.PTX && (im.Kind != fatbin.LTO || im.RunsOn(gpu))
+		if im.Kind == fatbin.TileIR {
+			im.Arch.Suffix = 0 // whether the driver heeds it is unknown
+		}
+		return !im.Kind.IsKnown() || im.RunsOn(gpu)
 	}
 	switch {
 	case len(s.Cubins) > cubins:
 		s.Native++
 		s.Doubted = s.Doubted || !SurelyNative(entries, gpu)
+	case len(loads) > 0 && entries[loads[0]].Kind == fatbin.TileIR:
+		s.JIT++
+		s.TileIR = append(s.TileIR, Loaded{entries[loads[0]], f})
 	case len(loads) > 0:
 		s.JIT++
 		s.PTX = append(s.PTX, Loaded{entries[loads[0]], f})

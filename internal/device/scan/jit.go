@@ -35,16 +35,18 @@ func (f *File) JIT(r *Region, c *Fatbin, gpu fatbin.Arch) (*JIT, error) {
 		jit.Obstacle = "it lies in the host's data, and the host may hand it to a linker"
 	case choices(c.Images, gpu) > 1:
 		jit.Obstacle = "the driver has more than one entry to choose from"
+	case slices.ContainsFunc(c.Images, func(im fatbin.Image) bool { return im.Group != 0 }):
+		jit.Obstacle = "its fatbin has concatenated entries"
 	case ptx.Obfuscated:
 		jit.Obstacle = "it is obfuscated"
 	}
 	return jit, err
 }
 
-// choices counts the cubins and PTX that a driver may take for gpu.
+// choices counts the cubins, PTX and Tile IR that a driver may take for gpu.
 func choices(entries []fatbin.Image, gpu fatbin.Arch) (n int) {
 	for _, i := range (fatbin.List{{Arch: gpu}}).Needs(entries) {
-		if entries[i].Kind == fatbin.Cubin || entries[i].Kind == fatbin.PTX {
+		if kind := entries[i].Kind; kind.IsKnown() && kind != fatbin.LTO {
 			n++
 		}
 	}

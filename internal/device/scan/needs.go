@@ -6,8 +6,15 @@ import (
 	"github.com/cuthin/cuthin/fatbin"
 )
 
-// Needs returns the rule for which entries of the file's fatbins the list's
-// GPUs need. It is [fatbin.List.Needs], but for the inputs of a device link:
+// MayBeLinked reports whether a linker may still be given one of the file's fatbins.
+// Only one that a linked file registers with the driver is past that. The file must have been traced.
+func (f *File) MayBeLinked(r *Region, c *Fatbin) bool {
+	return !f.Linked() || r.Role != Loadable || len(c.Wrappers) == 0
+}
+
+// Needs returns the rule for which entries of the file's fatbins the list's GPUs need.
+// It is [fatbin.List.NeedsToLink] for a fatbin that may be linked, and [fatbin.List.Needs]
+// for any other. More holds for the inputs of a device link:
 //
 //   - A GPU with no cubin in the result makes the driver link them. Whether it
 //     then takes an input's cubin or its PTX is not known, so both stay.
@@ -24,13 +31,16 @@ func (f *File) Needs(list fatbin.List) func(*Region, *Fatbin) []int {
 		unread = unread && native && !t.PTX
 	}
 	return func(r *Region, c *Fatbin) []int {
-		if r.Role != Relocatable {
+		if !f.MayBeLinked(r, c) {
 			return list.Needs(c.Images)
+		}
+		if r.Role != Relocatable {
+			return list.NeedsToLink(c.Images)
 		}
 		if unread && c.Hold == Movable {
 			return nil
 		}
-		keep := list.Needs(c.Images)
+		keep := list.NeedsToLink(c.Images)
 		onlyPTX := slices.Clone(c.Images)
 		for i := range onlyPTX {
 			if onlyPTX[i].Kind == fatbin.Cubin {

@@ -31,7 +31,10 @@ func roleOf(name string) Role {
 	return Data
 }
 
-func holdsWrappers(name string) bool { return name == ".nvFatBinSegment" || name == ".nvFatBi" }
+// holdsWrappers also knows the section through which nvcc -enable-tile registers a source's second fatbin.
+func holdsWrappers(name string) bool {
+	return name == ".nvFatBinSegment" || name == ".nvFatBinSegmentAlt" || name == ".nvFatBi"
+}
 
 // add finds a region's fatbins, and keeps the region if it has any.
 func (f *File) add(r *Region) error {

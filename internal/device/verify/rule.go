@@ -15,7 +15,10 @@ import (
 //	that was kept is certainly preferred to it.
 //
 // Doubt counts against the missing entry both times: couldRun is generous, and
-// surelyRuns is not.
+// surelyRuns is not. And an entry is preferred only by a reader that sees it:
+//
+//   - A linker that is asked for sm_100 or sm_100f does not see sm_100a code.
+//   - An old driver or linker does not see the members of a concatenated entry.
 
 const (
 	thorInCUDA12, thorInCUDA13 = 101, 110
@@ -43,6 +46,8 @@ func couldRun(e fatbin.Image, gpu int) bool {
 	switch {
 	case built >= gpu:
 		return built == gpu
+	case e.Kind == fatbin.TileIR:
+		return true
 	case e.Arch.Suffix == fatbin.Specific:
 		return false
 	case e.Kind == fatbin.Cubin:
@@ -109,6 +114,15 @@ func (b best) displaces(e fatbin.Image) bool {
 	return false
 }
 
+// A sight says what a driver or a linker sees besides ordinary entries.
+type sight struct{ specific, groups bool }
+
+func (s sight) among(entries []fatbin.Image) []fatbin.Image {
+	return slices.DeleteFunc(slices.Clone(entries), func(e fatbin.Image) bool {
+		return e.Arch.Suffix == fatbin.Specific && !s.specific || e.Group != 0 && !s.groups
+	})
+}
+
 // A demand is what the targets ask of one file's fatbins.
 type demand struct {
 	list fatbin.List
@@ -116,10 +130,12 @@ type demand struct {
 	relinks map[int]bool
 	// inputsUnread is set if nothing reads those inputs.
 	inputsUnread bool
+	// linked is set if the file is a program or a shared library.
+	linked bool
 }
 
 func demandOn(f *scan.File, list fatbin.List) demand {
-	d := demand{list: list, relinks: map[int]bool{}}
+	d := demand{list: list, relinks: map[int]bool{}, linked: f.Linked()}
 	deviceLinked := false
 	for _, c := range f.Fatbins() {
 		if !c.DeviceLinked {
@@ -151,19 +167,28 @@ func (d demand) excuse(r *scan.Region, original *scan.Fatbin, missing, kept []fa
 	}
 	indexed := slices.ContainsFunc(original.Images, func(e fatbin.Image) bool { return e.Kind == kindIndex })
 	for _, e := range missing {
-		if indexed || e.Kind != fatbin.Cubin && e.Kind != fatbin.PTX && e.Kind != fatbin.LTO {
+		if indexed || !e.Kind.IsKnown() {
 			return fmt.Errorf("its %v entry is missing, and cuthin cannot tell what reads it", e)
 		}
 	}
+	// A fatbin that a linked file registers goes to the driver. Any other may go to a linker.
+	onlyLoaded := d.linked && r.Role == scan.Loadable && len(original.Wrappers) > 0
 	for _, t := range d.list {
-		b := bestOf(kept, t.Arch.Number)
+		gpu := t.Arch.Number
+		bests := map[sight]best{}
 		for _, e := range missing {
-			rivals := b
-			if isInput && d.relinks[b.gpu] && e.Kind == fatbin.PTX {
+			// Of the readers that see e, the one that sees least is the likeliest to take it.
+			reader := sight{specific: onlyLoaded || e.Arch.Suffix == fatbin.Specific, groups: e.Group != 0}
+			rivals, found := bests[reader]
+			if !found {
+				rivals = bestOf(reader.among(kept), gpu)
+				bests[reader] = rivals
+			}
+			if isInput && d.relinks[gpu] && e.Kind == fatbin.PTX {
 				rivals.cubin = 0 // whether the driver then links cubins or PTX is unknown
 			}
 			askedFor := t.PTX && e.Kind == fatbin.PTX && e.Arch.Number == t.Arch.Number
-			if askedFor || couldRun(e, b.gpu) && !rivals.displaces(e) {
+			if askedFor || couldRun(e, gpu) && !rivals.displaces(e) {
 				return fmt.Errorf("its %v entry is missing, which %v needs", e, t)
 			}
 		}
@@ -171,10 +196,10 @@ func (d demand) excuse(r *scan.Region, original *scan.Fatbin, missing, kept []fa
 	return nil
 }
 
-// contenders returns the cubins and PTX among entries that may be taken for gpu.
+// contenders returns the cubins, PTX and Tile IR among entries that may be taken for gpu.
 func contenders(entries []fatbin.Image, gpu int) []fatbin.Image {
 	b := bestOf(entries, gpu)
 	return slices.DeleteFunc(slices.Clone(entries), func(e fatbin.Image) bool {
-		return e.Kind != fatbin.Cubin && e.Kind != fatbin.PTX || !couldRun(e, gpu) || b.displaces(e)
+		return !e.Kind.IsKnown() || e.Kind == fatbin.LTO || !couldRun(e, gpu) || b.displaces(e)
 	})
 }

@@ -21,12 +21,24 @@ func TestRuleAgreesWithThePlanner(t *testing.T) {
 		var entries []fatbin.Image
 		for i := range 1 + random.IntN(6) {
 			e := fatbin.Image{Kind: []fatbin.Kind{fatbin.Cubin, fatbin.Cubin, fatbin.PTX, fatbin.LTO}[random.IntN(4)], Arch: near[random.IntN(7)], Offset: int64(i)}
+			switch random.IntN(10) {
+			case 0:
+				e.Kind = fatbin.TileIR
+			case 1, 2:
+				e.Group = 16
+			}
 			if e.Arch.Number >= 100 {
 				e.Arch.Suffix = []fatbin.Suffix{0, fatbin.Specific, fatbin.Family}[random.IntN(3)]
 			}
 			entries = append(entries, e)
 		}
 		list := fatbin.List{{Arch: near[random.IntN(7)], PTX: random.IntN(5) == 0}}
+		needs := list.NeedsToLink(entries)
+		original := &scan.Fatbin{Container: fatbin.Container{Images: entries}}
+		if registered := random.IntN(2) == 0; registered {
+			needs = list.Needs(entries)
+			original.Wrappers = []uint64{8}
+		}
 		excuse := func(keep []int) error {
 			var kept, missing []fatbin.Image
 			for i, e := range entries {
@@ -36,9 +48,8 @@ func TestRuleAgreesWithThePlanner(t *testing.T) {
 					missing = append(missing, e)
 				}
 			}
-			return demand{list: list}.excuse(&scan.Region{}, &scan.Fatbin{Container: fatbin.Container{Images: entries}}, missing, kept)
+			return demand{list: list, linked: true}.excuse(&scan.Region{}, original, missing, kept)
 		}
-		needs := list.Needs(entries)
 		if err := excuse(needs); err != nil {
 			t.Fatalf("of %v, %v keeps %v: %v", entries, list, needs, err)
 		}
@@ -61,7 +72,7 @@ func TestThePlannersRulesAreNotCalled(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if call := regexp.MustCompile(`\.(Needs|Loads|RunsOn|JIT|Coverage|DeviceLink|SurelyNative)\(`).Find(text); call != nil {
+		if call := regexp.MustCompile(`\.(Needs|NeedsToLink|MayBeLinked|Regroup|Loads|RunsOn|JIT|Coverage|DeviceLink|SurelyNative)\(`).Find(text); call != nil {
 			t.Errorf("%s calls %s", path, call)
 		}
 	}
