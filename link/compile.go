@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -67,6 +68,8 @@ func (p *part) compile(source string) steps.Step {
 	if lang != languageOf(source) || lang == langCUDA && path.Ext(source) != ".cu" {
 		args = append(args, "-x", map[language]string{langCUDA: "cu", langCXX: "c++", langC: "c"}[lang])
 	}
+	fromVariables := strings.Fields(os.Getenv("NVCC_PREPEND_FLAGS") + " " + os.Getenv("NVCC_APPEND_FLAGS"))
+	step.Discover = p.headers.Discover(slices.Concat(args, fromVariables, prefixed("-I", p.tools.includeDirs)))
 	files := []string{"-c", source, "-o", object}
 	step.Args = slices.Concat(args, private, p.inputArgs(source, lang), []string{"-o", object})
 	p.compiling = append(p.compiling, compileCommand{p.project.Dir, source, object, slices.Concat(args, files)})
@@ -124,7 +127,10 @@ func (p *part) cudaArgs() []string {
 // noUnique stops gcc from making GNU_UNIQUE symbols. A library that exports one can never be unloaded.
 const noUnique = "-fno-gnu-unique"
 
-// defaults returns the optimisation level, or -g, and the standard, unless flags has its own.
+// namesNDEBUG matches a define, or a flag such as -UNDEBUG.
+var namesNDEBUG = regexp.MustCompile(`(^|[-/][DU]=?|-macro=)NDEBUG\b`)
+
+// defaults returns the optimisation level, or -g, NDEBUG and the standard, unless flags has its own.
 func (u *unit) defaults(flags []string, cxx bool) (args []string) {
 	has := func(prefixes ...string) bool {
 		return slices.ContainsFunc(flags, func(flag string) bool {
@@ -135,6 +141,10 @@ func (u *unit) defaults(flags []string, cxx bool) (args []string) {
 		args = append(args, "-g")
 	} else if !has("-O", "--optimize", "/O") {
 		args = append(args, "-O3")
+	}
+	decided := slices.ContainsFunc(slices.Concat(flags, u.Defines), namesNDEBUG.MatchString)
+	if !u.project.Debug && !u.Asserts && !decided {
+		args = append(args, "-DNDEBUG")
 	}
 	if cxx && u.Std != "" && !has("-std", "--std", "/std") {
 		std := u.Std

@@ -63,7 +63,7 @@ func (u *unit) addDeviceLink(d *deviceLink) (object string) {
 	step := steps.Step{
 		Label: "device-link " + u.Name, Inputs: slices.Clone(d.inputs), Outputs: []string{object}, Key: u.identity,
 		Args: append(u.nvccArgs(d.arch, false), "-dlink"), Explain: u.explainDeviceLink, Check: checkDeviceLink,
-		Advise: u.adviseOnLosses("the device link of "+u.Name, true),
+		Advise: u.adviseOnLosses("the device link of "+u.Name, true), Discover: u.discoverLibraries(u.DeviceLinkFlags, ""),
 	}
 	if d.name != "" {
 		step.Label += fmt.Sprintf(" for %v", d.arch)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/ianlancetaylor/demangle"
@@ -127,12 +128,21 @@ func (u *unit) explainLink(output string) string {
 		}
 		return explainTwice(symbol)
 	}
+	if capture("symbol [`'](fatbinData)' is already defined", output) != "" {
+		return "the host's LTO cannot join objects from nvcc, which all use the same labels; " +
+			"take -flto out of nvcc_flags, and compile prebuilt CUDA objects without it"
+	}
 	if strings.Contains(output, "recompile with -fPIC") {
 		return "a prebuilt object is not position-independent; rebuild it with -fPIC (for nvcc, -Xcompiler -fPIC)"
 	}
 	symbol = capture("undefined reference to [`'](.+)'|undefined (?:hidden )?symbol: (.+)|unresolved external symbol (\\S+)", output)
 	if symbol != "" {
-		return explainUndefined(strings.TrimSpace(symbol))
+		cause := explainUndefined(strings.TrimSpace(symbol))
+		wholeProgram := slices.ContainsFunc(u.groups(), func(g Group) bool { return !g.relocatable() })
+		if wholeProgram && strings.HasPrefix(symbol, "void ") && strings.Contains(symbol, ">(") {
+			cause += ". If it is a kernel that another file instantiates, set rdc = true for both files"
+		}
+		return cause
 	}
 	if strings.Contains(output, "relocation truncated to fit") || strings.Contains(output, "out of range:") || strings.Contains(output, "relocation overflow") || strings.Contains(output, "failed to convert GOTPCREL") {
 		return "the host's code and data span over 2 GB; each __device__ array takes its size there too. Allocate large arrays at run time, or split the library"

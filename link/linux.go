@@ -107,10 +107,16 @@ func (u *unit) addLinuxLink(deviceObject []string) {
 	args = slices.Concat(args, objects, prefixed("-L", slices.Concat(u.LibDirs, u.tools.libDirs)),
 		[]string{"-Wl,--start-group"}, u.Objects, libs, []string{"-Wl,--end-group", "-ldl", "-lrt", "-lpthread"},
 		u.LinkFlags, []string{"-o", library})
+	listing := ""
+	if u.tools.linkerLists {
+		listing = u.dir + "/link.d"
+		args = append(args, "-Wl,--dependency-file="+listing)
+	}
 	u.add(steps.Step{
 		Label: "link " + file, Args: args, Outputs: []string{library}, Key: u.identity + steps.Identity(u.tools.linker),
-		Inputs:  slices.Concat(objects, u.Objects, libInputs, []string{script, options, large}),
-		Explain: u.explainLink, Check: func(string) error { return u.checkLinked(u.resolve(library)) },
+		Inputs:   slices.Concat(objects, u.Objects, libInputs, []string{script, options, large}),
+		Discover: u.discoverLibraries(u.LinkFlags, listing),
+		Explain:  u.explainLink, Check: func(string) error { return u.checkLinked(u.resolve(library)) },
 	})
 
 	// The loader asks for the soname, so the real file has that name. Only linkers need the other.

@@ -20,6 +20,7 @@ type Plan struct {
 	project   Project
 	tools     *Toolchain
 	identity  string
+	headers   *steps.HeaderSearch
 	steps     []steps.Step
 	outputs   []Output
 	compiling []compileCommand
@@ -76,6 +77,10 @@ func NewPlan(project Project, tools *Toolchain) (*Plan, error) {
 		return nil, err
 	}
 	p := &Plan{project: project, tools: tools, identity: tools.identity()}
+	p.headers = steps.NewHeaderSearch(dir, []string{tools.host, "-x", "c++"})
+	if tools.windows {
+		p.headers = steps.NewHeaderSearch(dir, nil)
+	}
 	for _, l := range project.Libraries {
 		if err := p.addLibrary(l); err != nil {
 			return nil, fmt.Errorf("library %s: %w", l.Name, err)
@@ -225,7 +230,11 @@ func (p *Plan) Run(ctx context.Context, o RunOptions) error {
 	runner := steps.Runner{Dir: p.project.Dir, State: path.Join(p.project.BuildDir, "link.state"), Jobs: o.Jobs, KeepGoing: o.KeepGoing, Notice: o.Notice}
 	if len(l) > 0 && isSccache(l[0]) {
 		// Clients that each try to start the server time out. This fails, harmlessly, if one is running.
-		runner.Prepare = func() { steps.Command(ctx, l[0], "--start-server").Run() }
+		runner.Prepare = func() {
+			start := steps.Command(ctx, l[0], "--start-server")
+			start.Env = append(start.Environ(), steps.LauncherEnv...)
+			start.Run()
+		}
 	}
 	var advice []string
 	runner.Report = func(e steps.Event) {

@@ -28,7 +28,7 @@ type Project struct {
 	// ExtraPTX lists architectures of Arch whose PTX the sources get as well.
 	// Unlike the PTX that Arch names, prebuilt objects may lack it.
 	ExtraPTX []fatbin.Arch
-	// Debug compiles with -g and -G, and with neither LTO nor the default -O3.
+	// Debug compiles with -g and -G, and with none of LTO, NDEBUG and the default -O3.
 	Debug bool
 	// Launcher, such as {"sccache"}, goes before each compile's command.
 	Launcher []string
@@ -68,6 +68,7 @@ type Library struct {
 	// Each tool's own flags, one argument to an element.
 	NvccFlags, CXXFlags, CFlags, DeviceLinkFlags, LinkFlags []string
 
+	Asserts      bool // leave NDEBUG undefined, so that assert works outside a debug build too
 	SharedCudart bool // link the CUDA runtime as a shared library
 	LTO          bool // optimise device code across sources
 	// RDC says whether device code is relocatable, so that it can use other

@@ -111,10 +111,17 @@ func (u *unit) addSurvey(parts []*part) {
 	if !slices.ContainsFunc(parts, undecided) || u.LTO || u.project.Debug || len(u.Objects) > 0 {
 		return
 	}
+	// Other device code may call ours, as cuFFT does with callbacks.
+	var others deviceLink
+	u.addStaticLibs(&others)
+	if len(others.inputs)+len(u.DeviceLinkFlags) > 0 {
+		return
+	}
 	file := u.dir + "/rdc.survey"
 	u.surveys = append(u.surveys, survey{u.Name, file})
 	u.add(steps.Step{
 		Label: "survey the device code of " + u.Name, Inputs: u.compiled, Outputs: []string{file},
+		Key: fmt.Sprint(u.SharedCudart),
 		Func: func(context.Context) error {
 			verdict := ""
 			if u.standsAlone() {
@@ -128,11 +135,17 @@ func (u *unit) addSurvey(parts []*part) {
 // standsAlone reports whether each compiled object is known to need no other's device code.
 func (u *unit) standsAlone() bool {
 	variables := map[string]bool{}
+	templates := map[string]bool{}
 	var undefined []string
 	for _, file := range u.compiled {
 		o, symbols, err := u.readDeviceSymbols(file)
-		if err != nil || len(symbols.Imports) > 0 {
+		if err != nil || len(symbols.Imports) > 0 || u.mentionsRDC(file) {
 			return false
+		}
+		for _, s := range o.Symbols {
+			if s.Kernel && s.Weak {
+				templates[s.Name] = true
+			}
 		}
 		for _, name := range symbols.Variables {
 			if variables[name] {
@@ -142,8 +155,29 @@ func (u *unit) standsAlone() bool {
 		}
 		undefined = append(undefined, o.Undefined...)
 	}
+	// Without rdc, CUDA 13 keeps a kernel template's instance private: it can
+	// neither be exported nor be launched from another file.
+	if u.SharedCudart && len(templates) > 0 {
+		return false
+	}
 	// The host may name another file's variable, as for cudaMemcpyToSymbol.
-	return !slices.ContainsFunc(undefined, func(name string) bool { return variables[name] })
+	return !slices.ContainsFunc(undefined, func(name string) bool { return variables[name] || templates[name] })
+}
+
+// needsRDC matches what leaves no trace in an object, yet fails or changes without rdc.
+var needsRDC = regexp.MustCompile(`__CUDACC_RDC__|(?:extern|inline)\s+__(?:device|constant|managed)__[^;(){}]*[;={]|` +
+	`__(?:device|constant|managed)__\s+(?:extern|inline)\b[^;(){}]*[;={]`)
+
+// mentionsRDC reports whether the text of an object's source, or of a header outside the toolkit, asks for rdc.
+func (u *unit) mentionsRDC(object string) bool {
+	listing, _ := os.ReadFile(u.resolve(object + ".d"))
+	return slices.ContainsFunc(steps.ParseDepfile(string(listing)), func(file string) bool {
+		if strings.HasPrefix(file, "/usr/include/") || u.tools.cuda != nil && strings.HasPrefix(file, u.tools.cuda.Root) {
+			return false
+		}
+		text, _ := os.ReadFile(u.resolve(file))
+		return needsRDC.Match(text)
+	})
 }
 
 // adviseWholeProgram names the libraries for which rdc = false would do, each once in a build folder's life.

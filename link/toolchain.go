@@ -52,6 +52,7 @@ type Toolchain struct {
 	nvccChooses bool     // nvcc is not told of host
 	linker      string   // the program, if one was chosen
 	linkerFlags []string // that make the host compiler use it
+	linkerLists bool     // whether it has --dependency-file
 	gold        bool
 	includeDirs []string
 	libDirs     []string
@@ -138,7 +139,12 @@ func (t *Toolchain) findLinuxHost(ctx context.Context, o ToolchainOptions) error
 	// nvcc's own choice is the same gcc, unless a distribution has given it an older one that it supports.
 	t.host, t.nvccChooses = host, name == "" && host == lookPath("g++") && lookPath("gcc") != ""
 	t.hostVersion, _, _ = strings.Cut(string(out), "\n")
-	return t.findLinker(o.Linker)
+	if err := t.findLinker(o.Linker); err != nil {
+		return err
+	}
+	help, _ := exec.CommandContext(ctx, host, append(slices.Clone(t.linkerFlags), "-Wl,--help")...).Output()
+	t.linkerLists = strings.Contains(string(help), "--dependency-file")
+	return nil
 }
 
 // findLinker finds ld, or the ld.NAME that the user asked for.

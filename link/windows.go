@@ -72,7 +72,7 @@ func (u *unit) addWindowsLink(deviceObject []string) {
 	}
 	u.add(steps.Step{
 		Label: "link " + file, Args: append(args, u.LinkFlags...), Inputs: inputs, Outputs: []string{dll, implib},
-		Key: u.identity + steps.Identity(u.tools.linker), Explain: u.explainLink,
+		Key: u.identity + steps.Identity(u.tools.linker), Explain: u.explainLink, Discover: u.discoverLibraries(u.LinkFlags, ""),
 	})
 	u.outputs = append(u.outputs, Output{Name: u.Name, Path: u.publish(dll), ImportLibrary: u.publish(implib)})
 }

@@ -83,6 +83,9 @@ func (p *project) openCLStep(program opencl.Program, s opencl.Step) steps.Step {
 	step := steps.Step{Label: s.Label, Inputs: s.Inputs, Outputs: []string{s.Output}, Depfile: s.Depfile}
 	if s.Generate == nil {
 		step.Args, step.Key = append([]string{s.Tool}, s.Args...), steps.Identity(s.Tool)
+		if s.Depfile != "" {
+			step.Discover = steps.NewHeaderSearch(p.Dir, []string{s.Tool, "-x", "cl"}).Discover(s.Args)
+		}
 		return step
 	}
 	step.Key = fmt.Sprintf("%q", program)

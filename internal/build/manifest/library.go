@@ -45,6 +45,7 @@ func (r *reader) library(table string, t libraryTable, target string) Library {
 		RDC:            t.RDC,
 		SharedCudart:   r.choice(table+".cudart", t.Cudart, "static", "shared") == "shared",
 		StaticCRT:      r.choice(table+".crt", t.CRT, "static", "shared") == "static",
+		Asserts:        t.Asserts,
 		LTO:            t.LTO,
 		Soname:         t.Soname,
 		RPath:          r.strings(table+".rpath", t.RPath),

@@ -79,6 +79,7 @@ type (
 		Soname         string       `toml:"soname"`
 		RPath          any          `toml:"rpath"`
 		AllowUndefined bool         `toml:"allow_undefined"`
+		Asserts        bool         `toml:"asserts"`
 		Version        any          `toml:"version"`
 		Headers        string       `toml:"headers"`
 		VersionScript  string       `toml:"version_script"`

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/cuthin/cuthin/internal/binfmt/elf"
@@ -20,7 +21,10 @@ func (o *Object) readELF(r *io.SectionReader) error {
 	}
 	for _, s := range f.Symbols {
 		if s.Name == "__gnu_lto_slim" {
-			return errLTO
+			if slices.ContainsFunc(f.Sections, func(s stdelf.SectionHeader) bool { return strings.Contains(s.Name, "cudaRegister") }) {
+				return errLTO
+			}
+			return errSlimLTO
 		}
 		if s.Section == stdelf.SHN_UNDEF {
 			o.Undefined = append(o.Undefined, s.Name)
@@ -29,6 +33,7 @@ func (o *Object) readELF(r *io.SectionReader) error {
 			o.Symbols = append(o.Symbols, Symbol{
 				Name:   s.Name,
 				Data:   kind != stdelf.STT_FUNC && kind != stdelf.STT_GNU_IFUNC,
+				Weak:   stdelf.ST_BIND(s.Info) == stdelf.STB_WEAK,
 				Hidden: visibility == stdelf.STV_HIDDEN || visibility == stdelf.STV_INTERNAL,
 			})
 		}

@@ -36,10 +36,15 @@ type Symbol struct {
 	Name   string
 	Data   bool
 	Hidden bool // by its visibility, which no version script can undo
+	Weak   bool // other objects may define it too, as with a template's instance. ELF only
 	Kernel bool // the host's handle for a __global__ function
 }
 
-var errLTO = errors.New("holds only the host compiler's LTO code, whose symbols cuthin cannot read; drop -flto, or add -ffat-lto-objects")
+var (
+	// errLTO is for CUDA sources, of which the host's LTO cannot join two, and for clang, which may lack fat objects.
+	errLTO     = errors.New("holds only the host compiler's LTO code, whose symbols cuthin cannot read; compile it without -flto")
+	errSlimLTO = fmt.Errorf("%w, or add -ffat-lto-objects", errLTO)
+)
 
 // Read returns the object at path, or the objects of the archive there. name is
 // what the file is called in results and errors.

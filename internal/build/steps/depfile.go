@@ -14,8 +14,8 @@ var (
 	depfileJoins   = strings.NewReplacer("\\\r\n", " ", "\\\n", " ")
 )
 
-// parseDepfile returns the prerequisites of the first rule of a make depfile.
-func parseDepfile(text string) []string {
+// ParseDepfile returns the prerequisites of the first rule of a make depfile.
+func ParseDepfile(text string) []string {
 	rule, _, _ := strings.Cut(depfileJoins.Replace(text), "\n")
 	_, rule, _ = strings.Cut(rule, ": ")
 	words := depfileWord.FindAllString(rule, -1)

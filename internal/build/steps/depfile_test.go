@@ -12,7 +12,7 @@ func FuzzParseDepfile(f *testing.F) {
 	f.Add("C:\\out\\a.obj : C:\\src\\a.cu \\\r\n  C:\\Program\\ Files\\b.h\r\n")
 	escape := strings.NewReplacer(" ", `\ `, "#", `\#`, "$", "$$")
 	f.Fuzz(func(t *testing.T, text string) {
-		words := parseDepfile(text)
+		words := ParseDepfile(text)
 		rule := "out.o:"
 		for _, word := range words {
 			if word == "" || strings.ContainsAny(word, "\t\r\n") {
@@ -20,7 +20,7 @@ func FuzzParseDepfile(f *testing.F) {
 			}
 			rule += " \\\n " + escape.Replace(word) + "\t"
 		}
-		if again := parseDepfile(rule + "\nother: x\n"); !slices.Equal(again, words) {
+		if again := ParseDepfile(rule + "\nother: x\n"); !slices.Equal(again, words) {
 			t.Errorf("%q gave %q, want %q", rule, again, words)
 		}
 	})

@@ -44,6 +44,7 @@ type file struct {
 
 type record struct {
 	Read   []int // from the depfile, as places in Files
+	Sought []int // the paths of which only the presence counts, likewise
 	Sum    digest
 	Took   time.Duration
 	Advice []string
@@ -58,6 +59,7 @@ type state struct {
 	dir     string
 	place   map[string]int
 	current map[int]sighting // the files already looked at in this run
+	present map[string]presence
 	changed bool
 }
 
@@ -67,6 +69,7 @@ func loadState(dir, path string) *state {
 		s = &state{}
 	}
 	s.dir, s.place, s.current = dir, map[string]int{}, map[int]sighting{}
+	s.present = map[string]presence{}
 	for i, f := range s.Files {
 		s.place[f.Path] = i
 	}
@@ -135,16 +138,19 @@ var self = sync.OnceValue(func() string {
 })
 
 // sum covers all that a step depends on, and its outputs.
-func (s *state) sum(step *Step, read []int) (digest, error) {
+func (s *state) sum(step *Step, r record) (digest, error) {
 	h := sha256.New()
 	fmt.Fprintf(h, "%q %q\n", step.Args, step.Key)
 	if step.Advise != nil {
 		io.WriteString(h, "advised") // a record from a version that kept no advice is no good
 	}
+	if step.Discover != nil {
+		io.WriteString(h, "discovered")
+	}
 	if step.Func != nil {
 		io.WriteString(h, self())
 	}
-	for _, at := range slices.Concat(s.places(step.Inputs), read, s.places(step.Outputs)) {
+	for _, at := range slices.Concat(s.places(step.Inputs), r.Read, s.places(step.Outputs)) {
 		if at < 0 || at >= len(s.Files) {
 			return digest{}, os.ErrNotExist
 		}
@@ -155,13 +161,19 @@ func (s *state) sum(step *Step, read []int) (digest, error) {
 		}
 		h.Write(s.Files[at].Sum[:])
 	}
+	for _, at := range r.Sought {
+		if at < 0 || at >= len(s.Files) {
+			return digest{}, os.ErrNotExist
+		}
+		h.Write([]byte{byte(s.presenceOf(s.Files[at].Path))})
+	}
 	return digest(h.Sum(nil)), nil
 }
 
 // good reports whether a step can be skipped.
 func (s *state) good(step *Step) bool {
 	old, ok := s.Steps[step.Outputs[0]]
-	sum, err := s.sum(step, old.Read) // even if there is no record, so that the inputs are seen before the step runs
+	sum, err := s.sum(step, old) // even if there is no record, so that the inputs are seen before the step runs
 	return ok && err == nil && sum == old.Sum
 }
 
@@ -184,15 +196,29 @@ func (s *state) record(step *Step, started time.Time, advice []string) error {
 			return fmt.Errorf("%s: the tool reported success, but %w", step.Label, err)
 		}
 	}
-	var read []int
+	var listed, more, sought []string
 	if step.Depfile != "" {
 		text, err := os.ReadFile(Resolve(s.dir, step.Depfile))
 		if err != nil {
 			return fmt.Errorf("%s: the tool did not list the files that it read: %w", step.Label, err)
 		}
-		read = s.places(parseDepfile(string(text)))
+		listed = ParseDepfile(string(text))
 	}
-	for _, at := range slices.Concat(s.places(step.Inputs), read) {
+	if step.Discover != nil {
+		more, sought = step.Discover(listed)
+	}
+	sought = s.watched(sought)
+	r := record{Read: s.places(slices.Concat(listed, more)), Sought: s.places(sought), Took: time.Since(started), Advice: advice}
+	for _, path := range sought {
+		if s.presenceOf(path) != isFile {
+			continue
+		}
+		now, err := stampOf(Resolve(s.dir, path))
+		if err != nil || now.Changed > started.UnixNano() && now.Changed < time.Now().UnixNano() {
+			return nil // it may have come after the tool looked
+		}
+	}
+	for _, at := range slices.Concat(s.places(step.Inputs), r.Read) {
 		if s.look(at) != nil {
 			return nil
 		}
@@ -201,9 +227,10 @@ func (s *state) record(step *Step, started time.Time, advice []string) error {
 			return nil
 		}
 	}
-	sum, err := s.sum(step, read)
+	var err error
+	r.Sum, err = s.sum(step, r)
 	if err == nil {
-		s.Steps[step.Outputs[0]] = record{Read: read, Sum: sum, Took: time.Since(started), Advice: advice}
+		s.Steps[step.Outputs[0]] = r
 	}
 	return err
 }

@@ -2,9 +2,10 @@
 // still good.
 //
 // A step is good if its command line, its Key and the contents of everything
-// that it read and wrote are what they were when it last succeeded. Times only
-// save hashing a file again, so a touched file costs nothing, and a step that
-// makes the same bytes as before does not disturb those after it.
+// that it read and wrote are what they were when it last succeeded, and no file
+// has appeared where it looked for one. Times only save hashing a file again,
+// so a touched file costs nothing, and a step that makes the same bytes as
+// before does not disturb those after it.
 package steps
 
 import (
@@ -34,6 +35,9 @@ type Step struct {
 	ThreadsFlag string
 	// Depfile is where the tool lists the other files that it read, in make's syntax.
 	Depfile string
+	// Discover is called after the step has run, with what its Depfile lists. It returns
+	// more files that were read, and the paths where a file's coming or going may change the result.
+	Discover func(listed []string) (read, sought []string)
 	// Check judges a tool that exited 0, given what it printed.
 	Check func(output string) error
 	// Explain gives the cause and remedy of a failure, or "" if it knows none.

@@ -109,7 +109,7 @@ func TestParseDepfile(t *testing.T) {
 		"a\\ b.o: a\\#.c $$x.h\n\n$$x.h:\n":                  {"a#.c", "$x.h"},          // gcc -MP
 		"C:/b/a.obj : C:\\src\\a.cu \\\r\n C:/A\\ B/a.h\r\n": {`C:\src\a.cu`, "C:/A B/a.h"},
 	} {
-		if diff := cmp.Diff(want, parseDepfile(text)); diff != "" {
+		if diff := cmp.Diff(want, ParseDepfile(text)); diff != "" {
 			t.Errorf("%q (-want +got):\n%s", text, diff)
 		}
 	}

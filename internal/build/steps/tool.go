@@ -15,6 +15,10 @@ import (
 	"time"
 )
 
+// LauncherEnv makes ccache and sccache preprocess each source. Their shortcut
+// goes by the headers of the last compile, and misses a new one that hides one of those.
+var LauncherEnv = []string{"CCACHE_NODIRECT=1", "SCCACHE_DIRECT=false"}
+
 // runTool runs a step's command. Unless it succeeds, none of its files remain.
 func runTool(ctx context.Context, dir string, s *Step, threads int) (output string, err error) {
 	removeOutputs(dir, s) // a linker would otherwise write into a file that may be loaded
@@ -25,7 +29,7 @@ func runTool(ctx context.Context, dir string, s *Step, threads int) (output stri
 	}()
 
 	args := slices.Concat(s.Launcher, s.Args)
-	var env []string
+	env := LauncherEnv
 	// A launcher keys its cache on the flags, and may leave a server running
 	// with the environment that it was given.
 	if len(s.Launcher) == 0 {
