@@ -67,12 +67,12 @@ var products = []naming{
 	{number: 89, pattern: `l2|l4|l20|l40[gs]?|rtx3050a|rtx40[5-9]0(ti)?(super)?d?|rtx(500|[1-6]000|2000e|[34]500|5880)(sff|laptop(gpu)?|mobile|embedded)?ada(lovelace)?`},
 	{number: 90, pattern: `h20(3e|b)?|h100(l|xm)?|h200|h800l?|gh200(gracehopper)?`},
 	{number: 100, pattern: `b100|g?b200(graceblackwell)?|drivep2021`},
-	{number: 103, pattern: `g?b300(graceblackwell(ultra)?)?`},
+	{number: 103, pattern: `g?b300(graceblackwell(ultra)?)?|gb300252`},
 	{pattern: `(vera)?rubin(ultra|cpx)`, refusal: "is newer than cuthin's table"},
 	{number: 107, pattern: `(vera)?rubin|v?r200|vrnvl72`},
 	{number: 110, pattern: `(agx|igx)?thor|jetson(agx)?(thor)?t[45]000`},
-	{number: 120, pattern: `rtx50[5-9]0(ti)?d?|rtx6000d|rtxpro(500|[1-6]000|4500|6000d)((sff|maxq)?blackwell)?|rtx(500|[1-6]000|4500)(pro|(pro)?blackwell)`},
-	{number: 121, pattern: `gb10(graceblackwell)?|spark`},
+	{number: 120, pattern: `rtx50[5-9]0(ti)?d?|rtx6000d|rtxpro(500|[1-6]000|[45]500|6000d)((sff|maxq)?blackwell)?|rtx(500|[1-6]000|4500)(pro|(pro)?blackwell)`},
+	{number: 121, pattern: `gb10(graceblackwell)?|spark|rtxspark(n1x)?(\d{4}core(blackwellrtx)?)?`},
 }
 
 // sharedNames matches, as products does, what NVIDIA has used for several architectures.

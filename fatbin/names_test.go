@@ -58,6 +58,9 @@ func TestNamesOfOtherTools(t *testing.T) {
 		{"Matrox D-Series D2450|NVIDIA DGX Display|NVIDIA T400E", "sm_75"},
 		{"NVIDIA A100-PG509-200|NVIDIA PG506-232|NVIDIA A800 80GB PCIe LC", "sm_80"},
 		{"NVIDIA DRIVE P2021", "sm_100"},
+		{"NVIDIA GB300-252", "sm_103"},
+		{"NVIDIA RTX PRO 5500 Blackwell Workstation Edition", "sm_120"},
+		{"NVIDIA RTX Spark N1X (6144-core Blackwell RTX GPU)|RTX Spark", "sm_121"},
 
 		// AWS and Azure
 		{"Standard_NC6|Standard_NC24r_Promo", "sm_37"},
