@@ -36,6 +36,8 @@ type head struct {
 	addr              uint64 // of start
 	// widens is set if the limit lies past the end of the table's segment.
 	widens bool
+	// lowers is set if the room is a new page in front of the file's first segment.
+	lowers bool
 }
 
 func (h head) size() uint64 { return h.end - h.start }
@@ -65,10 +67,8 @@ func (f *File) heads(fixed func(section int) bool) []head {
 	segment := f.Progs[home]
 	segmentEnd := segment.Off + segment.Filesz
 
+	// The section table is not in the way, since a rewrite puts a new one at the end.
 	items := []item{{start: segmentEnd, end: segmentEnd}}
-	if f.Header.Shoff >= tableEnd {
-		items = append(items, item{start: f.Header.Shoff, end: f.Header.Shoff})
-	}
 	for i, s := range f.Sections {
 		if s.Stored() && s.Off+s.Size > tableEnd {
 			items = append(items, item{s.Off, s.Off + s.Size, s.Addralign, !fixed(i) && f.canMove(s)})
@@ -76,7 +76,7 @@ func (f *File) heads(fixed func(section int) bool) []head {
 	}
 	for i, p := range f.Progs {
 		t := elf.ProgType(p.Type)
-		if i != home && t != elf.PT_PHDR && takesFileBytes(p) && p.Off+p.Filesz > tableEnd {
+		if i != home && t != elf.PT_PHDR && takesFileBytes(p) && p.Off+p.Filesz > tableEnd && !f.isStale(p) {
 			items = append(items, item{p.Off, p.Off + p.Filesz, p.Align, t == elf.PT_NOTE || t == elf.PT_INTERP || t == elf.PT_GNU_PROPERTY})
 		}
 	}

@@ -128,12 +128,18 @@ func (f *File) chooseLayout(c splice.Change, fixed func(int) bool) (layout, erro
 	}
 	described := f.described()
 	spans := slices.DeleteFunc(slices.Clone(c.Free), func(s splice.Span) bool {
-		return s.Size < page || described[s.Section] || !f.canCut(s)
+		offset, _ := f.Offset(s.Addr, s.Size)
+		movesTable := uint64(offset) < f.Header.Phoff && f.tableMustKeepOffset()
+		return s.Size < page || described[s.Section] || movesTable || !f.canCut(s)
 	})
 	// Where a debug file needs the first segment to end where it does, only a fatbin may change that.
 	mayResize := !f.linksToDebugFile() || slices.ContainsFunc(spans, func(s splice.Span) bool { return s.Addr < f.firstSegmentEnd() })
+	heads := f.heads(fixed)
+	if lowered, ok := f.loweredHead(page); ok {
+		heads = append(heads, lowered)
+	}
 	var best *layout
-	for _, h := range f.heads(fixed) {
+	for _, h := range heads {
 		if h.widens && !mayResize && best != nil {
 			continue
 		}
@@ -164,6 +170,9 @@ func (l layout) saves() (n int64) {
 	}
 	if l.headLast {
 		n -= int64(l.head.size())
+	}
+	if l.head.lowers {
+		n -= int64(l.page)
 	}
 	return n
 }

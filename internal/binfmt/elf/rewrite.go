@@ -27,6 +27,11 @@ func (f *File) Rewrite(c splice.Change, fixed func(section int) bool) (*splice.P
 		return nil, err
 	}
 	l, err := f.chooseLayout(c, fixed)
+	if joined := f.joinPatches(); len(joined.Progs) < len(f.Progs) {
+		if other, failed := joined.chooseLayout(c, fixed); failed == nil && (err != nil || other.saves() > l.saves()) {
+			f, l, err = joined, other, nil
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -100,6 +105,9 @@ func (w *rewriter) cutHoles(edited *splice.Plan, end int64) (*splice.Plan, error
 		}
 	}
 	edits = append(edits, w.anchorZeroSections()...)
+	if w.head.lowers {
+		edits = append(edits, w.insertHeaderPage(edited))
+	}
 	slices.SortFunc(edits, func(a, b splice.Edit) int { return cmp.Compare(a.Offset, b.Offset) })
 	w.shift = splice.Shifter(edits)
 
@@ -121,6 +129,9 @@ func (w *rewriter) cutHoles(edited *splice.Plan, end int64) (*splice.Plan, error
 		if IsLoad(*p) {
 			p.Align = min(p.Align, w.page)
 		}
+	}
+	if w.head.lowers {
+		w.lowerHeaders()
 	}
 	return splice.Apply(edited, end, edits)
 }

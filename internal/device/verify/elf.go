@@ -123,13 +123,38 @@ func (p *pair) soundELF() error {
 		}
 		end = s.Vaddr + s.Memsz
 	}
-	for _, s := range b.Sections {
-		offset, ok := b.Offset(s.Addr, s.Size)
-		if s.Stored() && s.Has(stdelf.SHF_ALLOC) && (!ok || offset != int64(s.Off)) {
+	for i, s := range b.Sections {
+		if !s.Stored() || !s.Has(stdelf.SHF_ALLOC) || isLoaded(b, s) {
+			continue
+		}
+		// patchelf lets a section run past the end of its segment. That may stay as it was.
+		a := p.a.ELF.Sections
+		if i >= len(a) || isLoaded(p.a.ELF, a[i]) || !liesInMappedPages(b, s) {
 			return p.errorf("section %s and the segments disagree on where it lies", phrase.Name(s.Name))
+		}
+		if err := p.sameBytes("section "+phrase.Name(s.Name), stored(a[i]), stored(s)); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// liesInMappedPages reports whether the loader, which maps whole pages, finds each byte of a section at its address.
+func liesInMappedPages(e *elf.File, s elf.Section) bool {
+	const page = 4096
+	var mapped []span
+	for _, load := range e.Progs {
+		if !elf.IsLoad(load) || load.Vaddr-load.Off != s.Addr-s.Off {
+			continue
+		}
+		start := load.Vaddr &^ (page - 1)
+		end := load.Vaddr + load.Filesz
+		if load.Memsz == load.Filesz { // or else the rest of the page is cleared
+			end = (end + page - 1) &^ (page - 1)
+		}
+		mapped = append(mapped, span{int64(start), int64(end - start)})
+	}
+	return len(span{int64(s.Addr), int64(s.Size)}.without(mapped)) == 0
 }
 
 // A move is a section of the loader's that has a new address.
@@ -197,6 +222,9 @@ func (p *pair) otherSegments(moves []move) error {
 		}
 		if kind == stdelf.PT_PHDR {
 			want.Filesz, want.Memsz = got.Filesz, got.Memsz
+			if p.a.ELF.Type() == stdelf.ET_EXEC && live {
+				want.Vaddr = got.Vaddr // the headers may take a page below the program
+			}
 		}
 		want.Vaddr, want.Paddr, want.Off = translate(moves, want.Vaddr), got.Paddr, got.Off
 		offset, ok := p.b.ELF.Offset(got.Vaddr, 1)
