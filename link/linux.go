@@ -122,7 +122,7 @@ func (u *unit) addLinuxLink(deviceObject []string) {
 	// The loader asks for the soname, so the real file has that name. Only linkers need the other.
 	out := Output{Name: u.Name, Path: path.Join(u.project.OutDir, file)}
 	real := path.Join(u.project.OutDir, soname)
-	u.add(steps.Copy(u.project.Dir, library, real))
+	u.add(u.publishLibrary(library, real))
 	if soname != file {
 		out.SonameLink = real
 		u.add(steps.Symlink(u.project.Dir, real, out.Path))
