@@ -131,10 +131,11 @@ func (s *state) look(at int) error {
 	return nil
 }
 
-// self is the tool of a step that runs in this process.
+// self is the tool of a step that runs in this process. Its contents count,
+// and not its time, since mage links the same program anew for every run.
 var self = sync.OnceValue(func() string {
 	path, _ := os.Executable()
-	return Identity(path)
+	return path
 })
 
 // sum covers all that a step depends on, and its outputs.
@@ -147,10 +148,11 @@ func (s *state) sum(step *Step, r record) (digest, error) {
 	if step.Discover != nil {
 		io.WriteString(h, "discovered")
 	}
+	files := slices.Concat(s.places(step.Inputs), r.Read, s.places(step.Outputs))
 	if step.Func != nil {
-		io.WriteString(h, self())
+		files = append(files, s.places([]string{self()})...)
 	}
-	for _, at := range slices.Concat(s.places(step.Inputs), r.Read, s.places(step.Outputs)) {
+	for _, at := range files {
 		if at < 0 || at >= len(s.Files) {
 			return digest{}, os.ErrNotExist
 		}
