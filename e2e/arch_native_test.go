@@ -28,6 +28,7 @@ row 3 GPU-ee33 "[N/A]" "NVIDIA Graphics Device"
 
 func TestNativeArchitectures(t *testing.T) {
 	t.Parallel()
+	testkit.Tool(t, "sed")
 	dir := t.TempDir()
 	if err := os.WriteFile(filepath.Join(dir, "nvidia-smi"), []byte(standInSMI), 0o755); err != nil {
 		t.Fatal(err)

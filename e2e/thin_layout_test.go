@@ -117,6 +117,9 @@ func (l elfLayout) linkWith(t *testing.T, objects ...string) elfProgram {
 		}
 		args = append(args, "-B", p.dir)
 	}
+	if strings.Contains(l.flags, "=gold") {
+		testkit.Tool(t, p.prefix+"ld.gold")
+	}
 	if strings.Contains(l.flags, "=mold") {
 		testkit.Tool(t, "mold")
 	}
