@@ -2,6 +2,7 @@ package release
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path"
@@ -65,18 +66,43 @@ func Build(ctx context.Context, opts BuildOptions) (*BuildResult, error) {
 	if result.Commands, err = p.build(ctx); err != nil {
 		return nil, err
 	}
-	p.noticeOldVariants(result.Commands)
+	p.noticeOldVariants()
 	return result, nil
 }
 
-// noticeOldVariants warns if the commands of a build have left a release behind.
-func (p *project) noticeOldVariants(ran []link.Command) {
-	changedDist := func(command link.Command) bool {
-		return path.Dir(path.Dir(command.Outputs[0])) == path.Clean(p.DistDir)
+// noticeOldVariants warns if what has been built is not what the release in dist was made from.
+func (p *project) noticeOldVariants() {
+	record := p.shown(path.Join(p.DistDir, recordFile))
+	text, err := os.ReadFile(record)
+	var released Record
+	if err != nil || json.Unmarshal(text, &released) != nil {
+		return
 	}
-	if _, err := os.Stat(p.shown(path.Join(p.DistDir, recordFile))); err == nil && slices.ContainsFunc(ran, changedDist) {
+	sums := map[string]string{}
+	for _, v := range released.variants() {
+		sums[path.Join(p.DistDir, v.Path)] = v.SHA256
+	}
+	var built []string
+	for _, o := range p.libraries() {
+		built = append(built, o.Path)
+	}
+	for _, binary := range p.openCL.binaries {
+		built = append(built, binary.path)
+	}
+	changed := func(file string) bool {
+		sum := sums[path.Clean(file)]
+		// A file that was last written before the release need not be read.
+		return sum == "" || !olderThan(p.shown(file), record) && sumOf(p.shown(file)) != sum
+	}
+	if slices.ContainsFunc(built, changed) {
 		p.notice(fmt.Sprintf("the variants in %s, which the loaders prefer, are from an earlier build; run cuthin release to renew them", p.shown(p.DistDir)))
 	}
+}
+
+func olderThan(file, other string) bool {
+	a, errA := os.Stat(file)
+	b, errB := os.Stat(other)
+	return errA == nil && errB == nil && a.ModTime().Before(b.ModTime())
 }
 
 // build runs what is out of date, and returns the commands that it ran.
@@ -114,7 +140,10 @@ func (p *project) build(ctx context.Context) ([]link.Command, error) {
 	if len(ran) == 0 {
 		p.notice("everything is up to date")
 	}
-	return ran, p.reviewVersionScripts()
+	if err := p.reviewVersionScripts(); err != nil {
+		return nil, err
+	}
+	return ran, p.checkUndefined(ctx)
 }
 
 func (p *project) progress(done, total int64) {

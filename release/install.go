@@ -156,9 +156,11 @@ func (p *project) installable() (libraries []manifest.Library, err error) {
 // buildVariant brings dist up to date, and returns the name of the variant for the GPUs.
 func (p *project) buildVariant(ctx context.Context, libraries []manifest.Library, gpus []fatbin.Arch) (string, error) {
 	if len(gpus) == 0 {
-		ran, err := p.build(ctx)
-		p.noticeOldVariants(ran)
-		return fatVariant, err
+		if _, err := p.build(ctx); err != nil {
+			return "", err
+		}
+		p.noticeOldVariants()
+		return fatVariant, nil
 	}
 	result, err := p.release(ctx, false)
 	if err != nil {

@@ -51,6 +51,8 @@ type project struct {
 	plan   *link.Plan
 	openCL openCLPlan
 	python *python.Interpreter // nil unless a library is built against one
+	// leftToPython names the libraries that may have undefined symbols only for the interpreter's sake.
+	leftToPython []string
 }
 
 func openProject(ctx context.Context, opts Project, target string, dryRun bool) (*project, error) {

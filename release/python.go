@@ -151,6 +151,9 @@ func (p *project) addPythonSettings(l *manifest.Library) error {
 		}
 		return nil
 	}
+	if !l.AllowUndefined {
+		p.leftToPython = append(p.leftToPython, l.Name)
+	}
 	l.AllowUndefined = true // the interpreter defines Python's functions
 	// pybind11's types are hidden, and gcc warns of each class that holds one and is not.
 	usesPybind11 := slices.Contains(l.PythonHeaders, python.Pybind11) || slices.Contains(l.PythonHeaders, python.Torch)

@@ -35,7 +35,7 @@ type Result struct {
 
 // Make builds as [Build] does, then thins each library into dist/sm_XX for every
 // GPU. No variant is written until all have been planned and judged. Files of an
-// earlier release that this one lacks are removed.
+// earlier release that this one lacks are removed, and so are wheels of other code.
 func Make(ctx context.Context, opts Options) (*Result, error) {
 	p, err := openProject(ctx, opts.Project, "", false)
 	if err != nil {
@@ -70,6 +70,7 @@ func (p *project) release(ctx context.Context, wheels bool) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
+	formerRelease := p.releaseSum()
 	// release.json and SHA256SUMS are absent until every variant is written.
 	result.Record = p.describe(libraries)
 	if err := result.clear(result.Dir); err != nil {
@@ -82,6 +83,9 @@ func (p *project) release(ctx context.Context, wheels bool) (*Result, error) {
 		}
 	}
 	if err := result.write(result.Dir); err != nil {
+		return nil, err
+	}
+	if err := p.removeStaleWheels(formerRelease, wheels); err != nil {
 		return nil, err
 	}
 	if wheels {

@@ -85,12 +85,24 @@ func (p *project) wheels(ctx context.Context, opts thin.Options, libraries []*li
 	if err == nil && result.VariantList != "" {
 		_, err = wheel.WriteVariantList(dir, fat.Name) // without those that have just gone
 	}
-	return result, err
+	if err != nil {
+		return nil, err
+	}
+	var packaged []string
+	for _, f := range table.Files {
+		packaged = append(packaged, f.Source)
+	}
+	return result, p.rememberOrigin(append(keep, result.VariantLists...), packaged)
+}
+
+// wheelFilesOf matches the names of a project's wheels in every style, and of its lists of variants.
+func wheelFilesOf(project string) *regexp.Regexp {
+	return regexp.MustCompile(`^` + strings.ReplaceAll(project, "-", "_") + `(_sm\d+)?-.*(\.whl|-variants\.json)$`)
 }
 
 // removeOldWheels clears dirs of what earlier releases of a project left, so that all there can be uploaded.
 func removeOldWheels(project string, keep []string, dirs ...string) error {
-	ours := regexp.MustCompile(`^` + strings.ReplaceAll(project, "-", "_") + `(_sm\d+)?-.*(\.whl|-variants\.json)$`)
+	ours := wheelFilesOf(project)
 	for _, dir := range dirs {
 		entries, err := os.ReadDir(dir)
 		if err != nil {

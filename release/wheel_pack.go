@@ -54,6 +54,7 @@ func (p *wheelPacker) fat(ctx context.Context, libraries []*libraryRelease) (*wh
 		if err != nil {
 			return nil, err
 		}
+		p.noticeFixedFolders(f.Source, needs)
 	}
 	project := p.table.Project
 	project.Requires = p.requirements()
@@ -87,6 +88,21 @@ func (p *wheelPacker) addLibrary(ctx context.Context, l *libraryRelease, declare
 			l.Name, needs.Init, strings.ReplaceAll(p.member(module), "/", "."))
 	}
 	return err
+}
+
+// noticeFixedFolders points out a file of the user's own that searches folders of this machine. It is packed as it is.
+func (p *wheelPacker) noticeFixedFolders(source string, needs wheel.Needs) {
+	if needs.Machine == "" || needs.Windows {
+		return
+	}
+	binary, err := readShared(source)
+	if err != nil {
+		return
+	}
+	if i := slices.IndexFunc(binary.runPath, path.IsAbs); i >= 0 {
+		p.notice(fmt.Sprintf("%s looks for libraries in %s, and will do so wherever the wheel is installed; "+
+			"unless you mean that, change its run path with patchelf", source, binary.runPath[i]))
+	}
 }
 
 // holds reports whether the package has a file of that name, in any folder.
