@@ -12,6 +12,7 @@ import (
 
 	"github.com/cuthin/cuthin/fatbin"
 	"github.com/cuthin/cuthin/internal/device/scan"
+	"github.com/cuthin/cuthin/internal/device/serve"
 	"github.com/cuthin/cuthin/internal/pack"
 	"github.com/cuthin/cuthin/internal/pack/formats"
 	"github.com/cuthin/cuthin/internal/phrase"
@@ -54,6 +55,7 @@ type item struct {
 type outcome struct {
 	codes   []fatbin.Image // the kinds and architectures that it has
 	served  []fatbin.Arch  // the job's GPUs that any of them runs on
+	reach   serve.Reach    // before this job, and only in an image that was thinned
 	files   []File         // one for each plan
 	notices []thin.Notice
 	// needless says, for each output, whether this is a loose file that none of its GPUs can run.
@@ -62,6 +64,8 @@ type outcome struct {
 	unopened string
 	// unthinned tells of its device code outside fatbins.
 	unthinned []thin.Notice
+	// lost is set in place of err for a member of a stream that lost kernels for one of the job's GPUs.
+	lost error
 	// err is the member's own fault. It need not end the job.
 	err error
 }

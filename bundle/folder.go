@@ -36,6 +36,9 @@ func thinFolder(ctx context.Context, base *job) (*Result, error) {
 	if err := j.walk(ctx); err != nil {
 		return nil, err
 	}
+	if err := j.checkStampsFirst(ctx); err != nil {
+		return nil, err
+	}
 	if err := j.checkServedFirst(ctx); err != nil {
 		return nil, err
 	}

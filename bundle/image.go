@@ -81,13 +81,20 @@ func (j *imageJob) thinAll(ctx context.Context) error {
 	defer j.meter.Finish()
 	j.thinned = make([][]*oci.Image, len(j.outputs))
 	for _, stack := range j.stream.Stacks {
+		first := len(j.running)
 		layers, err := j.thinImage(ctx, stack)
+		if err != nil {
+			return err
+		}
+		beforeStamps, err := j.checkLabel(stack, j.running[first:])
 		if err != nil {
 			return err
 		}
 		j.originals = append(j.originals, stack.Image)
 		for i := range j.outputs {
-			j.thinned[i] = append(j.thinned[i], stack.Image.WithLayers(layers[i]))
+			thinned := stack.Image.WithLayers(layers[i])
+			thinned.BeforeStamps = beforeStamps
+			j.thinned[i] = append(j.thinned[i], thinned)
 		}
 	}
 	return nil
@@ -147,7 +154,7 @@ func (j *imageJob) thinLayer(ctx context.Context, s *restack.Stack, position int
 
 // rebuild returns the manifests of the output at position i.
 func (j *imageJob) rebuild(i int) (roots []*oci.Node) {
-	gpus := strings.Join(phrase.Strings(j.outputs[i].targets.GPUs()), ",")
+	gpus := strings.Join(phrase.Strings(j.labelGPUs(j.outputs[i])), ",")
 	for _, root := range j.source.Roots {
 		roots = append(roots, root.Rebuilt(gpus, func(old *oci.Image) *oci.Image { return j.thinned[i][slices.IndexFunc(j.originals, old.Same)] }))
 	}

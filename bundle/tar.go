@@ -48,8 +48,13 @@ func (j *streamJob) startMeter() {
 	j.meter = pack.NewMeter(report, j.stream.StoredSize())
 }
 
-// checkRunning refuses a package that would be left with nothing for a GPU.
+// checkRunning refuses a package that would be left with nothing for a GPU, or in which a GPU lost kernels.
 func (j *streamJob) checkRunning() error {
+	for _, o := range j.running {
+		if o.lost != nil {
+			return o.lost
+		}
+	}
 	hasCode, err := j.checkServed(j.running)
 	if !hasCode && !slices.ContainsFunc(j.outcomes, func(o outcome) bool { return o.changed() }) {
 		j.Observer.say(j.path, "no device code was found here%s, so nothing changes", j.besideUnread(j.outcomes))

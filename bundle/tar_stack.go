@@ -50,8 +50,14 @@ func (j *streamJob) decide(ctx context.Context, m pack.Member, head []byte, cont
 	}
 	if it.input != nil {
 		j.plan(ctx, it)
+		j.measureBefore(it)
 	}
 	it.forgiveData()
+	// A later layer may yet hide the member, and then its loss does not count.
+	if errors.As(it.err, new(*thin.LostError)) {
+		it.lost, it.err = it.err, nil
+		return &restack.Decision{Detail: it.outcome}
+	}
 	var versions []restack.Version
 	for i, plan := range it.plans {
 		f := it.files[i]

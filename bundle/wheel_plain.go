@@ -2,13 +2,12 @@ package bundle
 
 import (
 	"fmt"
-	"math"
 	"path/filepath"
 	"slices"
 	"sync"
 
 	"github.com/cuthin/cuthin/fatbin"
-	"github.com/cuthin/cuthin/internal/device/scan"
+	"github.com/cuthin/cuthin/internal/device/serve"
 	"github.com/cuthin/cuthin/internal/pack/wheel"
 	"github.com/cuthin/cuthin/templates"
 )
@@ -53,66 +52,43 @@ func (r *wheelRun) layOutPlain(jobs []*wheelJob) (*wheel.Archive, PlainWheel, er
 	return archive, plain, err
 }
 
-// A wheelReach counts, over all members, the fatbins of each output that run on each GPU.
+// A wheelReach holds, for each output, the reach of all its members.
 type wheelReach struct {
 	sync.Mutex
-	fatbins map[outputOnGPU]int
+	outputs map[int]serve.Reach
 }
-
-type outputOnGPU struct {
-	output int
-	gpu    fatbin.Arch
-}
-
-// futureGPU stands for those that are newer than all we know of.
-var futureGPU = fatbin.Arch{Number: 990}
 
 func (j *wheelJob) measureReach(it *item) error {
-	gpus := slices.Concat(fatbin.Known(), j.Thin.Targets.GPUs(), []fatbin.Arch{futureGPU})
-	found := map[outputOnGPU]int{}
 	for i, plan := range it.plans {
 		if it.files[i].Removed {
 			continue
 		}
-		code, err := scan.Open(plan, plan.Size())
+		reach, err := serve.OfVariant(plan)
 		if err != nil {
 			return err
 		}
-		for _, gpu := range gpus {
-			coverage := code.Coverage(gpu)
-			found[outputOnGPU{i, gpu}] = coverage.Native + coverage.JIT + coverage.Unjudged
-		}
-	}
-	j.reach.Lock()
-	defer j.reach.Unlock()
-	if j.reach.fatbins == nil {
-		j.reach.fatbins = map[outputOnGPU]int{}
-	}
-	for key, n := range found {
-		j.reach.fatbins[key] += n
+		j.reach.add(i, reach)
 	}
 	return nil
 }
 
-// serves reports whether the wheel at position i can be advised for gpu. It must run as
-// much there as any other wheel does, and as much as some wheel does on its own GPU.
+func (r *wheelReach) add(output int, more serve.Reach) {
+	r.Lock()
+	defer r.Unlock()
+	if r.outputs == nil {
+		r.outputs = map[int]serve.Reach{}
+	}
+	sum := r.outputs[output]
+	sum.Add(more)
+	r.outputs[output] = sum
+}
+
+// serves reports whether the wheel at position i can be advised for gpu.
 func (j *wheelJob) serves(i int, gpu fatbin.Arch) bool {
 	gpus := j.Thin.Targets.GPUs()
 	if j.opts.Serves != nil {
 		return j.opts.Serves(gpus[i], gpu)
 	}
-	if gpus[i] == gpu {
-		return true
-	}
-	if gpu.Major() > slices.MaxFunc(slices.Concat(fatbin.Known(), gpus), fatbin.Arch.Compare).Major() {
-		gpu = futureGPU
-	}
-	n, enough := j.reach.fatbins[outputOnGPU{i, gpu}], math.MaxInt
-	for k, own := range gpus {
-		if j.reach.fatbins[outputOnGPU{k, gpu}] > n {
-			return false
-		}
-		enough = min(enough, j.reach.fatbins[outputOnGPU{k, own}])
-	}
-	return n > 0 && n >= enough
+	wheelFor := func(own fatbin.Arch) serve.Reach { return j.reach.outputs[slices.Index(gpus, own)] }
+	return gpus[i] == gpu || j.reach.outputs[i].Ask(gpu, serve.PurposeOf(gpus, wheelFor, nil)) == serve.Served
 }

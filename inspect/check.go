@@ -51,10 +51,13 @@ type CheckedFile struct {
 	// EmbeddedCubins and HIP are as in [Breakdown]. HIP code is not judged.
 	EmbeddedCubins int       `json:"embedded_cubins,omitempty"`
 	HIP            []HIPCode `json:"hip,omitempty"`
+	// Stamp is set for a library or a program that was thinned.
+	Stamp *Stamp `json:"stamp,omitempty"`
 	// GPUs is empty if the file has no fatbins and no cubins.
 	GPUs []Finding `json:"gpus"`
 
-	root int
+	root    int
+	whyLost string
 }
 
 // A Problem is one reason why a check failed. In JSON it is its text.
@@ -77,8 +80,9 @@ type Build struct {
 }
 
 // Check judges each file in some binaries, folders or wheels for each GPU. The report is not
-// OK if nothing in some path runs on some GPU, if no path has device code, or if a file cannot
-// be read or loaded. Only the failure to read a path at all, or the only file, is an error.
+// OK if nothing in some path runs on some GPU, if thinning took kernels from some GPU, if no path
+// has device code, or if a file cannot be read or loaded.
+// Only the failure to read a path at all, or the only file, is an error.
 func Check(ctx context.Context, paths []string, opts CheckOptions) (*CheckReport, error) {
 	if len(opts.Targets) == 0 {
 		return nil, &bundle.UsageError{Err: errors.New("name the GPUs to check for")}
@@ -103,6 +107,7 @@ func Check(ctx context.Context, paths []string, opts CheckOptions) (*CheckReport
 	}
 	r.Unopened = s.unopened()
 	r.checkPaths(paths)
+	r.checkLost()
 	r.checkVerdicts(opts.FailOn)
 	if len(r.Failed) > 0 {
 		r.fail("", "%s could not be read", phrase.Count(len(r.Failed), "file"))
@@ -127,6 +132,7 @@ func checkFiles(ctx context.Context, s *survey, gpus []fatbin.Arch, openCubins b
 		return nil
 	})
 	files := []CheckedFile{}
+	losses := s.losses()
 	for i, f := range s.files {
 		if !f.listed() {
 			continue
@@ -137,6 +143,8 @@ func checkFiles(ctx context.Context, s *survey, gpus []fatbin.Arch, openCubins b
 		if f.found.Unloadable != nil {
 			file.Unloadable = f.found.Unloadable.Error()
 		}
+		file.Stamp = stampOf(f.found)
+		file.markLost(losses[i])
 		files = append(files, file)
 	}
 	return files, err

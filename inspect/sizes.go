@@ -37,6 +37,8 @@ type SizedFile struct {
 	// Format is elf, elf-object, pe, coff-object, archive, import-library, fatbin, cubin, ptx or other.
 	Format string `json:"format"`
 	Breakdown
+	// Stamp is set for a library or a program that was thinned.
+	Stamp *Stamp `json:"stamp,omitempty"`
 	// Refusal says why the file cannot be thinned. Its variants then have its own size.
 	Refusal    string `json:"refusal,omitempty"`
 	RefusalErr error  `json:"-"`
@@ -138,7 +140,7 @@ func sizeFiles(ctx context.Context, s *survey, list fatbin.List) ([]SizedFile, e
 	files := make([]SizedFile, len(s.files))
 	for i, f := range s.files {
 		if f.listed() {
-			files[i] = SizedFile{Path: f.Path, Format: string(f.found.Format), Breakdown: breakdownOf(ctx, list, f.found)}
+			files[i] = SizedFile{Path: f.Path, Format: string(f.found.Format), Breakdown: breakdownOf(ctx, list, f.found), Stamp: stampOf(f.found)}
 		}
 	}
 	thinnable := func(f *surveyed) bool { return f.hasFatbins() && f.found.Bare == nil }

@@ -32,6 +32,8 @@ type surveyed struct {
 	pack.Member
 	root  int  // the position of the path that led here
 	named bool // it is that path itself
+	// image is nil unless the file lies in a container image that was thinned.
+	image *formats.Labelled
 
 	// found is set once the file is scanned, if it was named or has device code.
 	// It reads through reader, and so is usable whenever the file is open.
@@ -67,9 +69,9 @@ func openSurvey(ctx context.Context, paths []string, observer bundle.Observer) (
 		for _, err := range p.Unreadable {
 			s.unlisted = append(s.unlisted, bundle.Failure{Path: path, Message: err.Error(), Err: err})
 		}
-		for _, m := range p.Members {
+		for i, m := range p.Members {
 			m.Spared = false // what thinning leaves alone is still counted
-			s.files = append(s.files, &surveyed{Member: m, root: root, named: p.Single})
+			s.files = append(s.files, &surveyed{Member: m, root: root, named: p.Single, image: p.ImageOf(i)})
 		}
 	}
 	return s, nil

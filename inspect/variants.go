@@ -32,6 +32,9 @@ func (f *SizedFile) sizeVariants(ctx context.Context, found *scan.File, list fat
 	group.SetLimit(min(runtime.GOMAXPROCS(0), 4))
 	for i := range f.Variants {
 		v := &f.Variants[i]
+		if input.CheckLost(list.For(v.GPU)) != nil {
+			continue // there is no such variant, as the stamp shows
+		}
 		size := func(deep bool) int64 {
 			plan, err := input.Plan(ctx, thin.Options{Targets: list.For(v.GPU), Deep: deep, AllowUnserved: true, DropSignature: true, MoveOverlay: true})
 			if err != nil {

@@ -62,6 +62,8 @@ type Finding struct {
 	Verdict Verdict      `json:"verdict"`
 	Reasons []string     `json:"reasons"`
 	Fatbins FatbinCounts `json:"containers"`
+	// Lost is set if thinning took kernels that the GPU had in this file.
+	Lost bool `json:"lost,omitempty"`
 	// PTXSize is how much PTX the driver would compile, as it is stored.
 	PTXSize    int64  `json:"ptx_size"`
 	PTXVersion string `json:"ptx_version,omitempty"`

@@ -14,6 +14,7 @@ import (
 	"github.com/cuthin/cuthin/fatbin"
 	"github.com/cuthin/cuthin/internal/build/steps"
 	"github.com/cuthin/cuthin/internal/device/scan"
+	"github.com/cuthin/cuthin/internal/device/serve"
 	"github.com/cuthin/cuthin/internal/pack/wheel"
 	"github.com/cuthin/cuthin/internal/safefile"
 	"github.com/cuthin/cuthin/link"
@@ -26,9 +27,10 @@ import (
 type libraryRelease struct {
 	link.Output
 	arch     fatbin.List
-	cuda     string       // the toolkit's version
-	file     string       // the fat library's real file, from the working folder
-	code     []*scan.File // of the fat library, then of each variant
+	cuda     string // the toolkit's version
+	file     string // the fat library's real file, from the working folder
+	fat      *scan.File
+	reach    []serve.Reach // of the fat library, then of each variant
 	hasCode  bool
 	groups   []fatbin.List // of those that have their own
 	needs    []string
@@ -93,20 +95,22 @@ func (l *libraryRelease) examine(ctx context.Context, thinning bundle.Options, i
 	if err != nil {
 		return fmt.Errorf("%s: %w", l.file, err)
 	}
-	l.code, l.hasCode = []*scan.File{code}, len(scan.Inventory(code)) > 0
+	l.fat = code
+	l.reach = []serve.Reach{serve.Of(code)}
+	l.hasCode = len(scan.Inventory(code)) > 0
 	if !l.hasCode {
 		thinning.Observer = bundle.Observer{} // a library of host code alone is no news here
 	}
 	thinning.DryRun = true
 	thinning.Planned = func(variant bundle.File, plan *thin.Plan) error {
-		code, err := scan.Open(plan, plan.Size())
+		reach, err := serve.OfVariant(plan)
 		if err == nil {
 			err = sameExports(exports, plan, plan.Size())
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", variant.Output, err)
 		}
-		l.code = append(l.code, code)
+		l.reach = append(l.reach, reach)
 		return nil
 	}
 	_, err = bundle.Thin(ctx, l.file, thinning)
@@ -132,7 +136,7 @@ func (l *libraryRelease) needsGPU() bool {
 
 // loaderVariants lists the fat library, then the others.
 func (l *libraryRelease) loaderVariants() []templates.LoaderVariant {
-	variants := make([]templates.LoaderVariant, len(l.code))
+	variants := make([]templates.LoaderVariant, len(l.reach))
 	for i, gpu := range append([]fatbin.Arch{{}}, l.arch.GPUs()...) {
 		folder := gpu.String()
 		if i == 0 {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/cuthin/cuthin/fatbin"
 	"github.com/cuthin/cuthin/internal/build/manifest"
-	"github.com/cuthin/cuthin/internal/device/scan"
+	"github.com/cuthin/cuthin/internal/device/serve"
 	"github.com/cuthin/cuthin/internal/phrase"
 	"github.com/cuthin/cuthin/link"
 	"github.com/cuthin/cuthin/templates"
@@ -14,11 +14,7 @@ import (
 )
 
 // serves reports whether variant i (0 is the fat library) does on gpu all that
-// the library can. That some fatbin runs is not enough: an object with PTX
-// of its own runs on GPUs that the rest does not. Nor can all be asked for:
-// NVIDIA's static libraries have fatbins for one architecture only. So it
-// must serve as many as the fat library does, there and on a GPU it was built for.
-// What a group leaves out on purpose counts as served.
+// the library can. What a group leaves out on purpose counts as served.
 func (l *libraryRelease) serves(i int, gpu fatbin.Arch) bool {
 	if slices.ContainsFunc(l.siblings, func(s *libraryRelease) bool { return !s.serves(i, gpu) }) {
 		return false
@@ -26,11 +22,10 @@ func (l *libraryRelease) serves(i int, gpu fatbin.Arch) bool {
 	if !l.hasCode {
 		return true
 	}
-	fat, n := l.code[0], served(l.code[i], gpu)
+	fat := func(fatbin.Arch) serve.Reach { return l.reach[0] }
 	// If groups have all the device code, a GPU may be meant to get none.
-	runs := n > 0 || l.gap(gpu) > 0 && l.isMeantFor(i, gpu)
-	asOnTarget := func(target fatbin.Arch) bool { return n+l.gap(gpu) >= served(fat, target)+l.gap(target) }
-	return runs && n >= served(fat, gpu) && slices.ContainsFunc(l.arch.GPUs(), asOnTarget)
+	runs := l.reach[i].Fatbins(gpu) > 0 || l.isMeantFor(i, gpu)
+	return runs && l.reach[i].Ask(gpu, serve.PurposeOf(l.arch.GPUs(), fat, l.gap)) == serve.Served
 }
 
 // isMeantFor reports whether code that is built for the list would, in variant i, run on gpu.
@@ -61,18 +56,13 @@ func (p *project) noticeFatOnly(l *libraryRelease) {
 	}
 }
 
-func served(f *scan.File, gpu fatbin.Arch) int {
-	s := f.Coverage(gpu)
-	return s.Native + s.JIT + s.Unjudged
-}
-
 // gap counts the fat library's fatbins that are not meant for gpu.
 func (l *libraryRelease) gap(gpu fatbin.Arch) (n int) {
 	if len(l.groups) == 0 {
 		return 0
 	}
-	holdsKernels := l.code[0].HoldsKernels()
-	for r, c := range l.code[0].Fatbins() {
+	holdsKernels := l.fat.HoldsKernels()
+	for r, c := range l.fat.Fatbins() {
 		if holdsKernels(r, c) && len(c.Images) > 0 && len(fatbin.Loads(c.Images, gpu)) == 0 && l.isNarrow(c.Images) {
 			n++
 		}

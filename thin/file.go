@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/cuthin/cuthin/internal/device/scan"
+	"github.com/cuthin/cuthin/internal/device/stamp"
 	"github.com/cuthin/cuthin/internal/phrase"
 	"github.com/cuthin/cuthin/internal/splice"
 )
@@ -13,6 +14,10 @@ import (
 type planner struct {
 	Options
 	tally
+	// lost holds the GPUs that lose kernels in this run.
+	lost stamp.Set
+	// stamp is nil unless a linked file gets a new one.
+	stamp *stamp.Stamp
 }
 
 // file returns a file's new contents, or nil if nothing in it changes.
@@ -31,9 +36,19 @@ func (p *planner) file(ctx context.Context, f *scan.File) (*splice.Plan, error) 
 		return nil, err
 	}
 	bodies, err := p.fatbins(ctx, f)
-	switch {
-	case err != nil || len(bodies) == 0:
+	if err != nil {
 		return nil, err
+	}
+	dropped, err := p.noteLoss(f, bodies)
+	if err != nil {
+		return nil, err
+	}
+	p.stamp = p.stampFor(f, dropped)
+	switch {
+	case len(bodies) == 0 && p.stamp == nil:
+		return nil, nil
+	case len(bodies) == 0:
+		return p.rewrite(f, splice.Change{})
 	case f.Linked():
 		return p.linked(f, bodies)
 	}
@@ -78,15 +93,19 @@ func (p *planner) linked(f *scan.File, bodies bodies) (*splice.Plan, error) {
 	p.needsDeep += pack.stranded
 	p.freed += sizeOfSpans(change.Free)
 
-	rewrite := p.linkedPE
-	if f.ELF != nil {
-		rewrite = p.linkedELF
-	}
-	out, err := rewrite(f, change)
+	out, err := p.rewrite(f, change)
 	if err == nil && change.Extra == nil {
 		p.uncut = p.freed - (f.Size - p.stripped - out.Size())
 	}
 	return out, err
+}
+
+// rewrite makes a change to a linked file, and stamps it.
+func (p *planner) rewrite(f *scan.File, change splice.Change) (*splice.Plan, error) {
+	if f.ELF != nil {
+		return p.linkedELF(f, change)
+	}
+	return p.linkedPE(f, change)
 }
 
 // unlinked rewrites an object or a bare fatbin, in which sections can change size.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/cuthin/cuthin/internal/binfmt/pe"
 	"github.com/cuthin/cuthin/internal/device/scan"
+	"github.com/cuthin/cuthin/internal/device/stamp"
 	"github.com/cuthin/cuthin/internal/splice"
 )
 
@@ -16,7 +17,8 @@ func (p *planner) linkedPE(f *scan.File, change splice.Change) (*splice.Plan, er
 		}
 		p.remark("the signature was removed; sign the result again")
 	}
-	out, err := f.PE.Rewrite(change)
+	note := pe.Note{Section: stamp.PESection, Contents: p.restamp(f, &change)}
+	out, err := f.PE.RewriteWithNote(change, note)
 	if errors.As(err, new(pe.GrowthError)) {
 		return nil, &OptionError{"Precompile", err}
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/cuthin/cuthin/internal/binfmt/elf"
 	"github.com/cuthin/cuthin/internal/device/scan"
+	"github.com/cuthin/cuthin/internal/device/stamp"
 	"github.com/cuthin/cuthin/internal/splice"
 )
 
@@ -30,25 +31,28 @@ func (p *planner) onlyStrip(f *scan.File) *splice.Plan {
 	return stripped.Plan
 }
 
-// rewriteELF makes a change to a linked file. It strips before it cuts, so that
-// the new segments are laid out for the file as it will be.
-func (p *planner) rewriteELF(f *scan.File, change splice.Change) (*splice.Plan, error) {
+// rewriteELF makes a change to a linked file. It stamps and strips before it
+// cuts, so that the new segments are laid out for the file as it will be.
+func (p *planner) rewriteELF(f *scan.File, change splice.Change) (_ *splice.Plan, err error) {
+	whole := f.ELF
+	note := p.restamp(f, &change)
+	if note != nil {
+		if whole, err = whole.WithNote(stamp.ELFSection, note); err != nil {
+			return nil, err
+		}
+	}
 	if !p.Strip {
-		return f.ELF.Rewrite(change, f.Pointed)
+		return whole.Rewrite(change, f.Pointed)
 	}
-	edited, err := splice.Apply(f.R, f.Size, change.Edits)
-	if err != nil {
-		return nil, err
-	}
-	e, err := elf.Open(edited, edited.Size())
+	e, err := whole.Edited(change.Edits)
 	if err != nil {
 		return nil, err
 	}
 	stripped := p.strip(e)
 	if stripped == nil {
-		return f.ELF.Rewrite(change, f.Pointed)
+		return whole.Rewrite(change, f.Pointed)
 	}
-	p.stripped = f.Size - stripped.Size()
+	p.stripped = whole.Size() - stripped.Size()
 	if e, err = elf.Open(stripped.Plan, stripped.Size()); err != nil {
 		return nil, err
 	}

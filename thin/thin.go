@@ -19,6 +19,7 @@ import (
 
 	"github.com/cuthin/cuthin/fatbin"
 	"github.com/cuthin/cuthin/internal/device/scan"
+	"github.com/cuthin/cuthin/internal/device/stamp"
 	"github.com/cuthin/cuthin/internal/device/verify"
 	"github.com/cuthin/cuthin/internal/phrase"
 	"github.com/cuthin/cuthin/internal/splice"
@@ -171,7 +172,10 @@ func (in *Input) Plan(ctx context.Context, opts Options) (*Plan, error) {
 	}
 	p := planner{Options: opts}
 	unserved := slices.DeleteFunc(opts.Targets.GPUs(), func(gpu fatbin.Arch) bool { return opts.AllowUnserved || in.Serves(gpu) })
+	lost := in.CheckLost(opts.Targets)
 	switch {
+	case lost != nil && (opts.AllowUnserved || !in.Emptied()):
+		return nil, lost
 	case len(unserved) == 0 || opts.Targets.IsAll():
 	case in.Emptied():
 		return nil, &UnservedError{GPUs: unserved}
@@ -185,7 +189,7 @@ func (in *Input) Plan(ctx context.Context, opts Options) (*Plan, error) {
 	if body == nil && opts.Strip {
 		body = p.onlyStrip(in.file)
 	}
-	plan := &Plan{body: body, original: in.file, targets: opts.Targets, changed: body != nil}
+	plan := &Plan{body: body, original: in.file, targets: opts.Targets, changed: body != nil, lost: p.lost.Or(in.lostBefore())}
 	if body == nil {
 		plan.body = splice.Of(in.file.R, 0, in.file.Size)
 	}
@@ -201,6 +205,7 @@ type Plan struct {
 	original *scan.File
 	targets  fatbin.List
 	changed  bool
+	lost     stamp.Set
 	// notices may read the input, so they are worked out only if they are asked for.
 	notices func() []Notice
 }

@@ -22,9 +22,10 @@ type Check struct {
 
 // Help returns the command's examples.
 func (Check) Help() string {
-	return `Exits 1 if a path has nothing that runs on one of the GPUs, if no path has
-device code, or if a file cannot be read or loaded. A folder, an archive, a
-wheel or an image is judged as a whole.
+	return `Exits 1 if a path has nothing that runs on one of the GPUs, if thinning took
+kernels from one of them in any file, if no path has device code, or if a file
+cannot be read or loaded. A folder, an archive, a wheel or an image is judged as
+a whole.
 
 Examples:
 

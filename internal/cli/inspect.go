@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cuthin/cuthin/fatbin"
 	"github.com/cuthin/cuthin/inspect"
 	"github.com/cuthin/cuthin/internal/phrase"
 )
@@ -97,6 +98,7 @@ func printSizes(w io.Writer, r *inspect.SizeReport) {
 	if len(total.Code) > 0 && len(total.Variants) > 0 {
 		printVariantSizes(w, total)
 	}
+	printLost(w, files)
 	if total.EmbeddedCubins > 0 {
 		fmt.Fprintf(w, "\nThe sizes count %s embedded as plain arrays, which thin leaves in place.\n", phrase.Count(total.EmbeddedCubins, "cubin"))
 	}
@@ -147,6 +149,9 @@ func describeFile(f inspect.SizedFile) string {
 	if len(f.HIP) > 0 {
 		parts = append(parts, "HIP code")
 	}
+	if f.Stamp != nil {
+		parts = append(parts, describeStamp(f.Stamp))
+	}
 	switch {
 	case len(parts) > 1:
 		return strings.Join(parts, ", ")
@@ -154,6 +159,36 @@ func describeFile(f inspect.SizedFile) string {
 		return fmt.Sprintf("bare %s", f.Format)
 	}
 	return whyEmpty(f.Format)
+}
+
+func describeStamp(s *inspect.Stamp) string {
+	switch {
+	case s.Unreadable != "":
+		return "thinned, but " + s.Unreadable
+	case len(s.ThinnedFor) == 0:
+		return "pruned"
+	}
+	return "thinned for " + phrase.And(s.ThinnedFor)
+}
+
+// printLost names the GPUs that lost kernels in any of the files.
+func printLost(w io.Writer, files []inspect.SizedFile) {
+	var gpus []fatbin.Arch
+	future := false
+	for _, f := range files {
+		if f.Stamp != nil {
+			gpus = append(gpus, f.Stamp.Lost...)
+			future = future || f.Stamp.LostFuture
+		}
+	}
+	slices.SortFunc(gpus, fatbin.Arch.Compare)
+	names := phrase.Strings(slices.Compact(gpus))
+	if future {
+		names = append(names, "newer GPUs")
+	}
+	if len(names) > 0 {
+		fmt.Fprintf(w, "\nThinning took kernels from %s.\n", strings.Join(names, ", "))
+	}
 }
 
 func shareOf(in inspect.Breakdown, part int64) string {

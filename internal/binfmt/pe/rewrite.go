@@ -31,16 +31,27 @@ func (f *File) NextAddress() uint64 {
 //     stays part of it, and the loader fills it with zeros; a cut in the middle
 //     splits the section in two.
 //   - Every file offset is a multiple of the file alignment, if it was one.
-func (f *File) Rewrite(c splice.Change) (*splice.Plan, error) {
+func (f *File) Rewrite(c splice.Change) (*splice.Plan, error) { return f.RewriteWithNote(c, Note{}) }
+
+// RewriteWithNote is [File.Rewrite], and adds the note unless it is empty.
+func (f *File) RewriteWithNote(c splice.Change, note Note) (*splice.Plan, error) {
 	spare, err := f.spareSections()
 	if err != nil {
 		return nil, err
 	}
+	var added []lastSection
 	if c.Extra != nil {
+		like := f.Sections[c.ExtraLike].SectionHeader32
+		added = append(added, lastSection{like.Name, like.Characteristics, c.Extra})
 		spare--
 		if spare < 0 {
 			return nil, GrowthError("it has to grow, and there is no room for another section; relink it")
 		}
+	}
+	noteHasSection := note.Contents != nil && spare > 0 && !f.hasDebugSections()
+	if noteHasSection {
+		added = append(added, note.section())
+		spare--
 	}
 	hidden, err := f.hasHiddenSectionRefs()
 	if err != nil {
@@ -58,22 +69,25 @@ func (f *File) Rewrite(c splice.Change) (*splice.Plan, error) {
 	optional := *f.Optional
 	fileAlign := int64(optional.FileAlignment)
 	tailAt, tailEnd := f.Tail()
-	if c.Extra != nil {
-		body := splice.Of(c.Extra, 0, c.Extra.Size())
-		body.Align(fileAlign)
-		like := f.Sections[c.ExtraLike].SectionHeader32
-		table = append(table, pe.SectionHeader32{
-			Name: like.Name, VirtualSize: uint32(c.Extra.Size()), VirtualAddress: uint32(f.NextAddress()),
-			SizeOfRawData: uint32(body.Size()), Characteristics: like.Characteristics,
-		})
-		end := alignUp(int64(f.NextAddress())+c.Extra.Size(), int64(optional.SectionAlignment))
-		if end > math.MaxInt32 {
-			return nil, GrowthError("the result would be over the 2 GiB that Windows loads; split it")
+	if note.Contents != nil && !noteHasSection {
+		edit, err := f.lengthen(table, note.Contents)
+		if err != nil {
+			return nil, err
 		}
-		optional.SizeOfImage = uint32(end)
+		resized = append(resized, edit)
+		slices.SortFunc(resized, func(a, b splice.Edit) int { return cmp.Compare(a.Offset, b.Offset) })
+	}
+	firstAdded := len(table)
+	if added != nil {
 		padded := new(splice.Plan)
 		padded.Zeros(alignUp(tailAt, fileAlign) - tailAt)
-		padded.Append(body)
+		for _, s := range added {
+			header, err := s.appendTo(padded, &optional)
+			if err != nil {
+				return nil, err
+			}
+			table = append(table, header)
+		}
 		resized = append(resized, splice.Edit{Offset: tailAt, With: padded})
 	}
 	more := alignUp(f.tableAt+int64(len(table))*sectionSize-int64(optional.SizeOfHeaders), fileAlign)
@@ -85,9 +99,10 @@ func (f *File) Rewrite(c splice.Change) (*splice.Plan, error) {
 	}
 	shift := splice.Shifter(resized)
 	shiftSections(table, shift)
-	last := &table[len(table)-1]
-	if c.Extra != nil {
-		last.PointerToRawData = uint32(shift(tailAt)) - last.SizeOfRawData
+	end := uint32(shift(tailAt))
+	for i := len(table) - 1; i >= firstAdded; i-- {
+		end -= table[i].SizeOfRawData
+		table[i].PointerToRawData = end
 	}
 
 	body, err := splice.Apply(edited, tailEnd, resized)
@@ -99,6 +114,30 @@ func (f *File) Rewrite(c splice.Change) (*splice.Plan, error) {
 		return nil, errTooLarge
 	}
 	return f.finish(body, table, optional, shift)
+}
+
+// A lastSection is one that goes after all the others.
+type lastSection struct {
+	name     [8]byte
+	flags    uint32
+	contents *splice.Plan
+}
+
+// appendTo stores the section, and makes the image as much larger. The header that it returns has no file offset yet.
+func (s lastSection) appendTo(body *splice.Plan, optional *pe.OptionalHeader64) (pe.SectionHeader32, error) {
+	size := s.contents.Size()
+	stored := alignUp(size, int64(optional.FileAlignment))
+	start := alignUp(int64(optional.SizeOfImage), int64(optional.SectionAlignment))
+	end := alignUp(start+size, int64(optional.SectionAlignment))
+	if end > math.MaxInt32 {
+		return pe.SectionHeader32{}, GrowthError("the result would be over the 2 GiB that Windows loads; split it")
+	}
+	optional.SizeOfImage = uint32(end)
+	body.Append(s.contents)
+	body.Zeros(stored - size)
+	return pe.SectionHeader32{
+		Name: s.name, VirtualSize: uint32(size), VirtualAddress: uint32(start), SizeOfRawData: uint32(stored), Characteristics: s.flags,
+	}, nil
 }
 
 // spareSections checks that the image is laid out as linkers do it, and returns

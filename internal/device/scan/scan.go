@@ -56,6 +56,8 @@ type File struct {
 	// Unthinned is empty until a report stores the result of [File.FindUnthinned] in it.
 	Unthinned Unthinned
 
+	// Stamp is nil unless the file is linked, and thinning left one in it.
+	Stamp *Stamp
 	// LinkedByCuthin is set if cuthin linked the file.
 	LinkedByCuthin bool
 	// Estimating is set by [File.EstimateOnly].
@@ -156,6 +158,9 @@ type Fatbin struct {
 	Hold     Hold
 }
 
+// IsLinkResult reports whether the fatbin is the result of a device link, in an object too.
+func (c *Fatbin) IsLinkResult() bool { return c.linkResult }
+
 // A Field is a little-endian number in the file, of 4 or 8 bytes.
 type Field struct {
 	Offset int64
@@ -250,6 +255,13 @@ func open(r io.ReaderAt, size int64, shared *common, depth int) (*File, error) {
 		return f, f.openPTX(head)
 	}
 	if err := read(f, depth); err != nil {
+		return nil, err
+	}
+	if !f.Linked() || len(f.Regions) == 0 {
+		return f, nil
+	}
+	var err error
+	if f.Stamp, err = f.findStamp(); err != nil {
 		return nil, err
 	}
 	return f, nil

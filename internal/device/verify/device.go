@@ -30,6 +30,7 @@ func (p *pair) fatbins(list fatbin.List) error {
 
 	demand := demandOn(p.a, list)
 	taken := map[*scan.Fatbin]bool{}
+	became := map[*scan.Fatbin]*scan.Fatbin{}
 	var pointers []splice.Edit
 	for r, a := range p.a.Fatbins() {
 		var b *scan.Fatbin
@@ -54,6 +55,7 @@ func (p *pair) fatbins(list fatbin.List) error {
 			return p.errorf("%s is no longer aligned", where)
 		}
 		taken[b] = true
+		became[a] = b
 
 		for _, field := range a.Pointers {
 			edit, err := field.Add(p.a.R, b.Addr-a.Addr)
@@ -73,6 +75,9 @@ func (p *pair) fatbins(list fatbin.List) error {
 		return p.errorf("there are %d fatbins where the original has %d", len(inOrder), len(taken))
 	}
 	p.report.Fatbins += len(taken)
+	if err := p.allowStamp(became); err != nil {
+		return err
+	}
 	return p.expect(pointers)
 }
 

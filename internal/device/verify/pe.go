@@ -179,6 +179,7 @@ func (p *pair) sameSection(a pe.Section, skip []span) error {
 	// Its parts must cover the same addresses with the same rights, and hold no more of the file.
 	end := uint64(a.VirtualAddress)
 	for _, b := range p.b.PE.Sections {
+		b = p.withoutNewStamp(b)
 		if uint64(b.VirtualAddress) == end && end < uint64(a.VirtualAddress)+uint64(a.VirtualSize) && b.Name == a.Name &&
 			b.Characteristics == a.Characteristics && end+uint64(b.Stored()) <= uint64(a.VirtualAddress)+uint64(a.Stored()) {
 			if b.VirtualAddress == a.VirtualAddress && !p.sameCOFFTables(a, b) {

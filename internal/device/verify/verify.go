@@ -102,10 +102,12 @@ type pair struct {
 	want *splice.Plan
 	// stripped holds the sections of a that b has lost by stripping.
 	stripped map[int]bool
+	// stamp is that of b, or nil.
+	stamp *scan.Stamp
 }
 
 func (r *run) file(at place, a, b *scan.File, list fatbin.List) error {
-	p := &pair{run: r, place: at, a: a, b: b, want: splice.Of(a.R, 0, a.Size)}
+	p := &pair{run: r, place: at, a: a, b: b, want: splice.Of(a.R, 0, a.Size), stamp: b.Stamp}
 	if err := p.findStripped(); err != nil {
 		return err
 	}

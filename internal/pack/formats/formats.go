@@ -24,7 +24,8 @@ type Package struct {
 	// Unreadable has an error for each place that could not be listed.
 	Unreadable []error
 
-	file io.Closer
+	file     io.Closer
+	labelled []*Labelled
 }
 
 // Open lists the members of a folder, a wheel, an archive or an image. Any other file is its own only member.

@@ -38,6 +38,9 @@ func (s *Stream) list(ctx context.Context, progress func(done, total int64)) (*P
 			file.Close()
 			return nil, err
 		}
+		if label := stack.Label(); label.GPUs != nil {
+			p.labelled = append(p.labelled, &Labelled{label, len(p.Members), len(p.Members) + len(members)})
+		}
 		p.Members = append(p.Members, members...)
 	}
 	for _, sentence := range s.Unread() {

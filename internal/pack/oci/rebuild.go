@@ -6,16 +6,32 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
+
+	"github.com/cuthin/cuthin/fatbin"
 )
 
 // The annotations that a rebuilt manifest or index gets.
 const (
 	gpusKey     = "io.github.cuthin.gpus"
 	originalKey = "io.github.cuthin.original.digest"
+	// beforeStampsKey is there only if [Image.BeforeStamps] is set.
+	beforeStampsKey = "io.github.cuthin.unstamped"
 )
+
+// readAnnotations takes in what an earlier run wrote in the image's manifest.
+func (im *Image) readAnnotations(annotations map[string]string) {
+	im.BeforeStamps = annotations[beforeStampsKey] != ""
+	for name := range strings.SplitSeq(annotations[gpusKey], ",") {
+		var gpu fatbin.Arch
+		if gpu.UnmarshalText([]byte(strings.TrimSpace(name))) == nil {
+			im.ThinnedFor = append(im.ThinnedFor, gpu.GPU())
+		}
+	}
+}
 
 // ociTypes holds OCI's names for Docker's media types. Docker's own format has neither annotations nor zstd.
 var ociTypes = map[types.MediaType]types.MediaType{
@@ -84,6 +100,9 @@ func (n *Node) Rebuilt(gpus string, replace func(*Image) *Image) *Node {
 	isRepeat := own[gpusKey] == gpus && bytes.Equal(encode(fields), n.raw)
 	if !isRepeat {
 		annotations[gpusKey], annotations[originalKey] = gpus, n.ID()
+	}
+	if !isRepeat && fresh.Image != nil && fresh.Image.BeforeStamps {
+		annotations[beforeStampsKey] = "true"
 	}
 	fields["annotations"], fields["mediaType"] = encode(annotations), encode(kind)
 

@@ -20,6 +20,7 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
+	"github.com/cuthin/cuthin/fatbin"
 	"github.com/cuthin/cuthin/internal/phrase"
 )
 
@@ -76,6 +77,10 @@ type Image struct {
 	Platform string
 	Config   []byte
 	Layers   []*Layer
+	// ThinnedFor lists the GPUs that the manifest's annotation names, if cuthin wrote one.
+	ThinnedFor []fatbin.Arch
+	// BeforeStamps is set if the image was once thinned with no stamps left in its files.
+	BeforeStamps bool
 
 	config v1.Descriptor
 }
@@ -211,6 +216,9 @@ func (s *Source) load(ctx context.Context, d v1.Descriptor) (*Node, error) {
 		return s.drop(d, attestation)
 	default:
 		n.Image, err = s.loadImage(ctx, document.Config, document.Layers)
+		if err == nil {
+			n.Image.readAnnotations(document.Annotations)
+		}
 	}
 	return n, err
 }

@@ -1,0 +1,97 @@
+package serve
+
+import (
+	"github.com/cuthin/cuthin/fatbin"
+	"github.com/cuthin/cuthin/internal/device/scan"
+	"github.com/cuthin/cuthin/internal/device/stamp"
+)
+
+var everyGPU = stamp.Where(func(fatbin.Arch) bool { return true })
+
+// An offer is the GPUs that one fatbin has something for.
+type offer struct {
+	loaded stamp.Set // a cubin or PTX, which the driver takes
+	fits   stamp.Set // that, or code that only a linker takes
+	// unknown is set if the fatbin has a kind of entry that cannot be judged.
+	unknown bool
+}
+
+// A fitter remembers which GPUs each kind and architecture of entry runs on.
+type fitter map[fatbin.Image]stamp.Set
+
+func (known fitter) offerOf(entries []fatbin.Image) (o offer) {
+	for _, entry := range entries {
+		code := fatbin.Image{Kind: entry.Kind, Arch: entry.Arch}
+		if code.Kind != fatbin.Cubin && code.Kind != fatbin.PTX && code.Kind != fatbin.LTO {
+			o.unknown = true
+			continue
+		}
+		if !everyGPU.Has(code.Arch) {
+			continue
+		}
+		gpus, ok := known[code]
+		if !ok {
+			gpus = stamp.Where(code.RunsOn)
+			known[code] = gpus
+		}
+		o.fits = o.fits.Or(gpus)
+		if code.Kind == fatbin.Cubin || code.Kind == fatbin.PTX {
+			o.loaded = o.loaded.Or(gpus)
+		}
+	}
+	return o
+}
+
+// Kept gives the entries that some fatbins are to have in place of their own.
+type Kept map[*scan.Fatbin][]fatbin.Image
+
+func (k Kept) entries(c *scan.Fatbin) []fatbin.Image {
+	entries, ok := k[c]
+	if !ok {
+		return c.Images
+	}
+	return entries
+}
+
+// offers returns the offer of each fatbin that holds kernels, in the file's order.
+func offers(f *scan.File, kept Kept) (all []offer) {
+	known := fitter{}
+	// With no cubin in a device link's result, the driver links its inputs itself.
+	relinks, hasInputs := everyGPU, false
+	for leaf := range f.Leaves() {
+		for r, c := range leaf.Fatbins() {
+			if r.Role == scan.Relocatable {
+				relinks = relinks.And(known.offerOf(kept.entries(c)).loaded)
+				hasInputs = true
+			}
+		}
+	}
+	for leaf := range f.Leaves() {
+		if leaf.Bare != nil {
+			all = append(all, known.offerOf([]fatbin.Image{*leaf.Bare}))
+		}
+		holdsKernels := leaf.HoldsKernels()
+		for r, c := range leaf.Fatbins() {
+			if !holdsKernels(r, c) {
+				continue
+			}
+			o := known.offerOf(kept.entries(c))
+			if hasInputs && c.IsLinkResult() {
+				o.loaded = o.loaded.Or(relinks)
+				o.fits = o.fits.Or(relinks)
+			}
+			all = append(all, o)
+		}
+	}
+	return all
+}
+
+// Losing returns the GPUs that lose kernels if the file's fatbins keep only those entries.
+func Losing(f *scan.File, kept Kept) (lost stamp.Set) {
+	after := offers(f, kept)
+	for i, before := range offers(f, nil) {
+		lost = lost.Or(before.loaded.Without(after[i].loaded))
+		lost = lost.Or(before.fits.Without(after[i].fits))
+	}
+	return lost
+}
