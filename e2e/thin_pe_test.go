@@ -112,7 +112,7 @@ func TestThinPELayouts(t *testing.T) {
 			const overlay = "an installer's payload"
 			testkit.WriteFile(t, fat, append(testkit.ReadFile(t, fat), overlay...))
 			out := filepath.Join(dir, "thin", l.name)
-			args := []string{"thin", fat, "--arch", "80", "-o", out}
+			args := []string{"thin", fat, "--arch", "80", "-o", out, "--move-overlay"}
 			if title == "deep" {
 				args = append(args, "--deep")
 			}
@@ -161,7 +161,7 @@ func TestThinSignedPE(t *testing.T) {
 	}
 	const late = "appended after signing"
 	testkit.WriteFile(t, filepath.Join(dir, "late.dll"), append(testkit.ReadFile(t, filepath.Join(dir, "signed.dll")), late...))
-	mustCuthin(t, dir, "thin", "late.dll", "--arch", "80", "-o", "kept.dll", "--drop-signature")
+	mustCuthin(t, dir, "thin", "late.dll", "--arch", "80", "-o", "kept.dll", "--drop-signature", "--move-overlay")
 	if !bytes.HasSuffix(testkit.ReadFile(t, filepath.Join(dir, "kept.dll")), []byte(late)) {
 		t.Error("the data after the signature is gone")
 	}

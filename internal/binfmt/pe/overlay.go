@@ -14,7 +14,7 @@ import (
 // survives a rewrite, or by a stored file offset, which does not.
 type Overlay struct {
 	Size int64
-	// Anchor, unless it is empty, says what suggests a stored file offset.
+	// Anchor, unless it is empty, says why a stored file offset may lead to it.
 	Anchor string
 }
 
@@ -42,7 +42,7 @@ func (f *File) Overlay() (Overlay, error) {
 		if err != nil {
 			return Overlay{}, err
 		}
-		if len(head) < near && len(bytes.Trim(head, "\x00")) == 0 {
+		if len(head) < near && isPadding(head) {
 			continue
 		}
 		anchor, err := f.anchor(gap, head)
@@ -84,7 +84,7 @@ func (f *File) describedExtents() ([]extent, error) {
 	return extents, err
 }
 
-// anchor returns the sign, if any, that data which starts with head is found by its file offset.
+// anchor says why data which starts with head may be found by its file offset, or is empty if it is known not to be.
 func (f *File) anchor(data extent, head []byte) (string, error) {
 	// A ZIP ends with a comment of up to 64 KiB.
 	size := min(data.end-data.start, 64<<10+near)
@@ -115,6 +115,9 @@ func (f *File) anchor(data extent, head []byte) (string, error) {
 		if holdsWord(header, offset) {
 			return fmt.Sprintf("holds its own file offset, %#x", offset), nil
 		}
+	}
+	if !f.findsItself(appended{data, head, tail}) {
+		return "may be found by an offset that the program keeps", nil
 	}
 	return "", nil
 }
