@@ -44,8 +44,8 @@ type Options struct {
 	Precompile Compiler
 	// DropSignature allows rewriting a signed PE file, which removes the signature.
 	DropSignature bool
-	// MoveOverlay allows rewriting a PE file whose appended data shows signs of
-	// being found by its file offset, which the rewrite changes.
+	// MoveOverlay allows rewriting a PE file whose appended data may be
+	// found by its file offset, which the rewrite changes.
 	MoveOverlay bool
 	// AllowUnserved empties a file that has nothing for a target, as suits one
 	// file among many, instead of returning an [UnservedError].
