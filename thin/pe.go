@@ -31,16 +31,16 @@ func (p *planner) linkedPE(f *scan.File, change splice.Change) (*splice.Plan, er
 	return out, err
 }
 
-// allowMovingOverlay refuses to move appended data that seems to depend on its place.
+// allowMovingOverlay refuses to move appended data that may depend on its place.
 func (p *planner) allowMovingOverlay(f *scan.File) error {
 	overlay, err := f.PE.Overlay()
 	switch {
 	case err != nil || overlay.Size == 0:
 		return err
 	case overlay.Anchor == "":
-		p.remark("the %d bytes of appended data (the overlay) moved to a new file offset; check that the program still finds them", overlay.Size)
+		p.remark("the %d bytes of appended data (the overlay) moved to a new file offset", overlay.Size)
 	case p.MoveOverlay:
-		p.remark("the appended data (the overlay) moved to a new file offset, though it %s; correct the offsets in it", overlay.Anchor)
+		p.remark("the appended data (the overlay) moved to a new file offset, though it %s; correct any such offset", overlay.Anchor)
 	default:
 		return &OptionError{"MoveOverlay", fmt.Errorf("its appended data (the overlay) %s, and thinning would move it; thin the file before appending the data", overlay.Anchor)}
 	}
