@@ -24,7 +24,7 @@ type Prune struct {
 	NoRelocatableELF     bool     `name:"no-relocatable-elf" help:"Drop the cubins that are input to a device link (-no-relocatable-elf)."`
 	Verbose              bool     `help:"Print the sizes (-v)."`
 	DropSignature        bool     `help:"Allow rewriting a signed Windows file, which removes its signature."`
-	MoveOverlay          bool     `help:"Allow moving data appended to a Windows file, even if it seems to be found by its file offset."`
+	MoveOverlay          bool     `help:"Allow moving data appended to a Windows file, even if it may be found by its file offset."`
 }
 
 // Help returns the command's examples.
