@@ -16,7 +16,7 @@ type ThinFlags struct {
 	Compress      string      `placeholder:"zstd|lz4" help:"Compress the device code that stays. zstd needs driver 550 or newer; lz4 also turns zstd into LZ4."`
 	Precompile    bool        `help:"Compile PTX now, so that the driver need not do it at load time. Needs a toolkit."`
 	DropSignature bool        `help:"Allow rewriting a signed Windows file or archive, which removes its signature."`
-	MoveOverlay   bool        `help:"Allow moving data appended to a Windows file, even if it seems to be found by its file offset."`
+	MoveOverlay   bool        `help:"Allow moving data appended to a Windows file, even if it may be found by its file offset."`
 	Strip         bool        `help:"Also drop the symbol table and debug sections of every linked ELF file."`
 	Loose         bool        `help:"Also remove a package's cubin and PTX files that none of the GPUs can run."`
 	Exclude       []string    `sep:"none" placeholder:"PATTERN" help:"Leave alone the files or folders that match, as in 'libcublas*' or 'nvidia/**'. May be repeated."`
