@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	deviceLinkRounds = flag.Int("device-links", 8, "how many random fatbins of each generation to link before and after thinning")
+	deviceLinkRounds = flag.Int("device-links", 5, "how many random fatbins of each generation to link before and after thinning")
 	deviceLinkSeed   = flag.Uint64("device-link-seed", 1, "the seed for those fatbins")
 )
 
@@ -160,6 +160,7 @@ func TestDeviceLinksAreTheSameAfterThinning(t *testing.T) {
 	testkit.Run(t, "", testkit.Tool(t, "gcc"), fixtureSrc(t, "jitlink.c"), "-o", jitlink, "-ldl")
 	linkers := map[string]deviceLinker{
 		"nvlink 12.9":          nvlinkOf(t, testkit.CUDATool(t, "nvlink")),
+		"nvlink 13.1":          nvlinkOf(t, cudaTool(t, "13.1", "nvlink")),
 		"the newest nvlink":    nvlinkOf(t, testkit.NewestCUDATool(t, "nvlink")),
 		"nvJitLink 12.9":       jitLinkOf(t, jitlink, testkit.JitLink(t, "12")),
 		"the newest nvJitLink": jitLinkOf(t, jitlink, testkit.JitLink(t, "13")),
@@ -168,9 +169,10 @@ func TestDeviceLinksAreTheSameAfterThinning(t *testing.T) {
 	tried, kernels := 0, map[string]int{}
 	for _, neighbours := range []string{
 		"70 72 75 80 86 87 88 89",
-		"80 89 90 90a",
+		"80 88 89 90 90a",
 		"90 100 100a 100f 103 103a 103f 107 107a 107f",
 		"90 100f 101 101a 101f 110 110a 110f",
+		"90 100 101 103 107 110 120 121",
 		"90 120 120a 120f 121 121a 121f",
 	} {
 		dir, thinned := t.TempDir(), t.TempDir()

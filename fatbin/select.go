@@ -5,6 +5,10 @@ import "slices"
 // firstTileGPU is the oldest architecture that tileiras compiles Tile IR for.
 const firstTileGPU = 80
 
+// uncommon lists the architectures that some toolkit lacks although it builds for a later one.
+// CUDA 12.9 has sm_89 but not sm_88, and CUDA 13.1 has sm_120 but not sm_101.
+var uncommon = []int{88, 101, 103, 107, 110}
+
 // RunsOn reports whether gpu can run the entry, as ptxas and nvlink judge it: a
 // cubin within its major, from its minor up, but never to or from a Tegra part;
 // PTX on anything as new; and suffixed code as its [Suffix] says. LTO IR and Tile IR
@@ -112,11 +116,27 @@ func (l List) Needs(images []Image) []int {
 
 // NeedsToLink is [List.Needs], plus what a linker takes under any name of each GPU.
 // Asked for sm_100a, it chooses as a driver does. Asked for sm_100 or sm_100f, it
-// passes over sm_100a code, and takes the best of the rest.
+// passes over sm_100a code, and takes the best of the rest. It also passes over
+// the architectures that its own release of CUDA lacks.
 func (l List) NeedsToLink(images []Image) []int {
 	keep := l.Needs(images)
-	if portable, hidden := hide(images, func(im Image) bool { return im.Arch.Suffix == Specific }); hidden {
-		keep = append(keep, l.takes(portable)...)
+	// Besides the GPU's own, a linker may know none of the uncommon architectures, or any one of them.
+	choices := []int{0}
+	for _, n := range uncommon {
+		if slices.ContainsFunc(images, func(im Image) bool { return im.Arch.Number == n }) {
+			choices = append(choices, n)
+		}
+	}
+	for _, t := range l {
+		for _, knows := range choices {
+			readable, _ := hide(images, func(im Image) bool {
+				n := im.Arch.Number
+				return n != knows && n != t.Arch.Number && slices.Contains(uncommon, n)
+			})
+			portable, _ := hide(readable, func(im Image) bool { return im.Arch.Suffix == Specific })
+			keep = append(keep, List{t}.takes(readable)...)
+			keep = append(keep, List{t}.takes(portable)...)
+		}
 	}
 	slices.Sort(keep)
 	return slices.Compact(keep)

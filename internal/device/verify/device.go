@@ -139,7 +139,14 @@ func checkOwnCubins(list fatbin.List, entries, precompiled []fatbin.Image) error
 func (p *pair) find(candidates []fatbin.Image, image fatbin.Image) (index int, recompressed bool, err error) {
 	why := fmt.Errorf("the %v entry at %#x is not in the original", image, image.Offset)
 	for i, c := range candidates {
-		if c.Kind != image.Kind || c.Arch != image.Arch {
+		if c.Kind != image.Kind || c.Arch != image.Arch || (c.Group == 0) != (image.Group == 0) {
+			continue
+		}
+		if c.Group != 0 {
+			recompressed, why = p.sameMember(c, image)
+			if why == nil {
+				return i, recompressed, nil
+			}
 			continue
 		}
 		if c.Compression == image.Compression && c.Size == image.Size {

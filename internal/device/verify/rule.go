@@ -18,6 +18,7 @@ import (
 // surelyRuns is not. And an entry is preferred only by a reader that sees it:
 //
 //   - A linker that is asked for sm_100 or sm_100f does not see sm_100a code.
+//   - A linker does not see an architecture that its release of CUDA lacks.
 //   - An old driver or linker does not see the members of a concatenated entry.
 
 const (
@@ -115,11 +116,23 @@ func (b best) displaces(e fatbin.Image) bool {
 }
 
 // A sight says what a driver or a linker sees besides ordinary entries.
-type sight struct{ specific, groups bool }
+type sight struct {
+	specific, groups bool
+	// It knows every architecture, or else the usual ones and these two.
+	allArchs   bool
+	gpu, other int
+}
+
+// isUsual reports whether every toolkit that builds for a later GPU has the architecture too.
+func isUsual(arch int) bool {
+	return !slices.Contains([]int{88, thorInCUDA12, 103, 107, thorInCUDA13}, arch)
+}
 
 func (s sight) among(entries []fatbin.Image) []fatbin.Image {
 	return slices.DeleteFunc(slices.Clone(entries), func(e fatbin.Image) bool {
-		return e.Arch.Suffix == fatbin.Specific && !s.specific || e.Group != 0 && !s.groups
+		n := e.Arch.Number
+		knowsArch := s.allArchs || isUsual(n) || n == s.gpu || n == s.other
+		return !knowsArch || e.Arch.Suffix == fatbin.Specific && !s.specific || e.Group != 0 && !s.groups
 	})
 }
 
@@ -178,7 +191,15 @@ func (d demand) excuse(r *scan.Region, original *scan.Fatbin, missing, kept []fa
 		bests := map[sight]best{}
 		for _, e := range missing {
 			// Of the readers that see e, the one that sees least is the likeliest to take it.
-			reader := sight{specific: onlyLoaded || e.Arch.Suffix == fatbin.Specific, groups: e.Group != 0}
+			reader := sight{
+				specific: onlyLoaded || e.Arch.Suffix == fatbin.Specific,
+				groups:   e.Group != 0,
+				allArchs: onlyLoaded,
+				gpu:      gpu,
+			}
+			if !isUsual(e.Arch.Number) {
+				reader.other = e.Arch.Number
+			}
 			rivals, found := bests[reader]
 			if !found {
 				rivals = bestOf(reader.among(kept), gpu)
