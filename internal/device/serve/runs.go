@@ -10,7 +10,7 @@ var everyGPU = stamp.Where(func(fatbin.Arch) bool { return true })
 
 // An offer is the GPUs that one fatbin has something for.
 type offer struct {
-	loaded stamp.Set // a cubin or PTX, which the driver takes
+	loaded stamp.Set // code that the driver takes
 	fits   stamp.Set // that, or code that only a linker takes
 	// unknown is set if the fatbin has a kind of entry that cannot be judged.
 	unknown bool
@@ -22,7 +22,7 @@ type fitter map[fatbin.Image]stamp.Set
 func (known fitter) offerOf(entries []fatbin.Image) (o offer) {
 	for _, entry := range entries {
 		code := fatbin.Image{Kind: entry.Kind, Arch: entry.Arch}
-		if code.Kind != fatbin.Cubin && code.Kind != fatbin.PTX && code.Kind != fatbin.LTO {
+		if !code.Kind.IsKnown() {
 			o.unknown = true
 			continue
 		}
@@ -35,7 +35,7 @@ func (known fitter) offerOf(entries []fatbin.Image) (o offer) {
 			known[code] = gpus
 		}
 		o.fits = o.fits.Or(gpus)
-		if code.Kind == fatbin.Cubin || code.Kind == fatbin.PTX {
+		if code.Kind != fatbin.LTO {
 			o.loaded = o.loaded.Or(gpus)
 		}
 	}

@@ -61,8 +61,12 @@ func (p *pair) gainsNote() bool {
 // oneOf returns a GPU of a set that is not empty: one that exists, if it can.
 func oneOf(gpus stamp.Set) fatbin.Arch { return append(gpus.Known(), gpus.GPUs()...)[0] }
 
-// isFor is couldRun without the cubins that would have to pass between Tegra and other parts.
+// isFor is couldRun without its doubts: no cubin passes between Tegra and other
+// parts, and Tile IR goes only where PTX would, from Ampere on.
 func isFor(e fatbin.Image, gpu int) bool {
+	if e.Kind == fatbin.TileIR {
+		return gpu >= 80 && couldRun(fatbin.Image{Kind: fatbin.PTX, Arch: e.Arch}, gpu)
+	}
 	built := builtFor(e, gpu)
 	crosses := e.Kind == fatbin.Cubin && built != gpu && (isTegra(built) || isTegra(gpu))
 	return couldRun(e, gpu) && !crosses
@@ -74,7 +78,7 @@ func lostKernels(f *scan.File, became map[*scan.Fatbin]*scan.Fatbin) (lost stamp
 	runOn := func(c *scan.Fatbin, onlyLoaded bool) (gpus stamp.Set) {
 		for _, e := range c.Images {
 			code := fatbin.Image{Kind: e.Kind, Arch: e.Arch}
-			if !(e.Kind == fatbin.Cubin || e.Kind == fatbin.PTX || e.Kind == fatbin.LTO && !onlyLoaded) || stamp.SetOf(e.Arch).Empty() {
+			if !e.Kind.IsKnown() || e.Kind == fatbin.LTO && onlyLoaded || stamp.SetOf(e.Arch).Empty() {
 				continue
 			}
 			if _, ok := known[code]; !ok {
