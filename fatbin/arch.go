@@ -82,7 +82,8 @@ func (a *Arch) UnmarshalText(text []byte) error {
 	return nil
 }
 
-func (a Arch) isIntegrated() bool { return slices.Contains(integrated, a.Number) }
+// IsTegra reports whether a is one of NVIDIA's embedded parts, such as a Jetson. Those take only their own cubins.
+func (a Arch) IsTegra() bool { return slices.Contains(integrated, a.Number) }
 
 var numberPattern = regexp.MustCompile(`^([1-9]\d{0,2})(?:\.(\d))?([af]?)$`)
 
@@ -106,3 +107,5 @@ func parseNumber(s string) (Arch, bool) {
 	}
 	return arch, n < 1000
 }
+
+func (a Arch) isIntegrated() bool { return a.IsTegra() }

@@ -140,8 +140,8 @@ func checkFiles(ctx context.Context, s *survey, gpus []fatbin.Arch, openCubins b
 		file := CheckedFile{Path: f.Path, Format: string(f.found.Format), GPUs: append([]Finding{}, findings[i]...), root: f.root}
 		file.Has = append([]string{}, phrase.Strings(scan.Inventory(f.found))...)
 		file.EmbeddedCubins, file.HIP = len(f.found.Unthinned.Arrays), hipOf(f.found)
-		if f.found.Unloadable != nil {
-			file.Unloadable = f.found.Unloadable.Error()
+		if why := f.found.WhyNotLoaded(); why != nil {
+			file.Unloadable = why.Error()
 		}
 		file.Stamp = stampOf(f.found)
 		file.markLost(losses[i])

@@ -48,12 +48,15 @@ type Unopened struct {
 	Advice string `json:"advice"`
 }
 
-// search completes a scanned file with its code outside fatbins, if the survey wants that.
+// search completes a scanned file with its code outside fatbins and its faults, if the survey wants that.
 func (s *survey) search(f *surveyed, r io.ReaderAt) (err error) {
 	if !s.searches {
 		return nil
 	}
 	if f.found.Unthinned, err = f.found.FindUnthinned(); err != nil {
+		return err
+	}
+	if f.found.Faults, err = f.found.FindFaults(); err != nil {
 		return err
 	}
 	f.head = make([]byte, min(f.Size, scan.HeadSize))
@@ -62,7 +65,7 @@ func (s *survey) search(f *surveyed, r io.ReaderAt) (err error) {
 
 // hasCUDA reports whether there is something to judge for a GPU.
 func (f *surveyed) hasCUDA() bool {
-	return f.hasFatbins() || f.listed() && len(f.found.Unthinned.Arrays) > 0
+	return f.hasFatbins() || f.listed() && f.found.Unthinned.AnyCUDA()
 }
 
 func (f *surveyed) hasCode() bool { return f.hasFatbins() || f.listed() && f.found.Unthinned.Any() }

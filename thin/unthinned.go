@@ -8,8 +8,9 @@ import (
 )
 
 // Unthinned returns a notice for each kind of device code that the input holds
-// outside fatbins, and that every variant keeps: AMD's HIP code, and cubins that
-// are embedded as plain arrays. The data of an input that has fatbins is not
+// outside fatbins, and that every variant keeps: AMD's HIP code, Clang's offload
+// packages, and cubins that are embedded as plain arrays.
+// The data of an input that has fatbins is not
 // searched for those, since that would slow thinning down.
 func (in *Input) Unthinned() []Notice { return slices.Clone(in.unthinned()) }
 
@@ -26,6 +27,7 @@ func (in *Input) findUnthinned() (notices []Notice) {
 		say(len(found.Arrays) > 0, "the %s that it embeds as plain arrays cannot be thinned, since the host knows their sizes", phrase.Count(len(found.Arrays), "cubin"))
 		hasHIP = len(found.HIP) > 0
 	}
+	say(in.file.HasOffloadSections(), "it holds device code in Clang's offload packages (.llvm.offloading), which is not thinned")
 	say(hasHIP, "it holds HIP code for AMD's GPUs, which is not thinned")
 	return notices
 }

@@ -155,6 +155,8 @@ func describeFile(f inspect.SizedFile) string {
 	switch {
 	case len(parts) > 1:
 		return strings.Join(parts, ", ")
+	case len(f.Code) > 0 && f.Format != "cubin" && f.Format != "ptx":
+		return f.Format + ", with Clang's offload packages, which thin leaves in place"
 	case len(f.Code) > 0:
 		return fmt.Sprintf("bare %s", f.Format)
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"io"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/cuthin/cuthin/fatbin"
@@ -133,6 +134,9 @@ func (l *Ledger) Read(ctx context.Context, f *scan.File) ([]*Fatbin, error) {
 	})
 	for _, array := range f.Unthinned.Arrays {
 		start(array.R, &Fatbin{origin: "(cubins embedded as arrays)", bare: true}, []fatbin.Image{*array.Bare})
+	}
+	for _, entry := range slices.Concat(f.Unthinned.Offloaded...) {
+		start(entry.File.R, &Fatbin{origin: "(Clang's offload packages)", bare: entry.File.Bare != nil}, []fatbin.Image{entry.Image})
 	}
 	running.Wait()
 	return all, ctx.Err()

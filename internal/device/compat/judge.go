@@ -15,7 +15,7 @@ import (
 // CoverageOf is what gpu gets from a file: nothing, if the file cannot be loaded.
 func CoverageOf(f *scan.File, gpu fatbin.Arch) scan.Coverage {
 	s := f.Coverage(gpu)
-	if f.Unloadable != nil {
+	if f.WhyNotLoaded() != nil {
 		return scan.Coverage{Unserved: s.Native + s.JIT + s.Unjudged + s.Unserved}
 	}
 	return s
@@ -39,14 +39,16 @@ type Evidence struct {
 	relocatable bool
 	// arrays counts the cubins that the file embeds outside fatbins.
 	arrays int
+	// offloaded is set if the file has code in Clang's offload packages.
+	offloaded bool
 }
 
 // Judge examines a file that holds device code. With openCubins, MinDriver takes in the
 // toolkit that made each cubin in a fatbin, at the cost of decompressing those that gpu loads.
 func Judge(ctx context.Context, f *scan.File, gpu fatbin.Arch, openCubins bool) (*Evidence, error) {
 	e := &Evidence{Coverage: CoverageOf(f, gpu), gpu: gpu}
-	if f.Unloadable != nil {
-		e.Reasons = []string{f.Unloadable.Error()}
+	if why := f.WhyNotLoaded(); why != nil {
+		e.Reasons = []string{why.Error()}
 		return e, ctx.Err()
 	}
 	for leaf := range f.Leaves() {
@@ -55,11 +57,12 @@ func Judge(ctx context.Context, f *scan.File, gpu fatbin.Arch, openCubins bool) 
 		}
 	}
 	e.arrays = len(f.Unthinned.Arrays)
-	for _, cubin := range f.Unthinned.Arrays {
-		if !cubin.Bare.RunsOn(gpu) {
+	e.offloaded = len(f.Unthinned.Offloaded) > 0
+	for _, cubin := range e.Cubins {
+		if cubin.File.Bare == nil {
 			continue
 		}
-		if _, err := e.date(cubin); err != nil {
+		if _, err := e.date(cubin.File); err != nil {
 			return nil, err
 		}
 	}

@@ -18,7 +18,7 @@ func (e *Evidence) reasons() (lines []string) {
 		}
 	}
 	total := e.Native + e.JIT + e.Unjudged + e.Unserved
-	cubins, ptx := imagesOf(e.Cubins), imagesOf(e.PTX)
+	cubins, ptx := scan.ImagesOf(e.Cubins), scan.ImagesOf(e.PTX)
 	share := func(n int) string {
 		if n == total {
 			return ""
@@ -32,32 +32,29 @@ func (e *Evidence) reasons() (lines []string) {
 
 	say(e.Empty == total, "its fatbins are empty, as after thinning or pruning for another GPU")
 	say(0 < e.Empty && e.Empty < total, "%sall code is gone, as after thinning or pruning for another GPU", share(e.Empty))
-	misfits := e.Unserved - e.Empty
+	say(e.LeftOut > 0, "the device link for %v left out kernels, as it does when an object has no code for it; "+
+		"give every -dc compile and the -dlink the same architectures", e.LinkedFor)
+	misfits := e.Unserved - e.Empty - e.LeftOut
 	if misfits > 0 {
 		say(e.Unserved < total, "%snothing fits: their kernels fail, unless the library avoids them on this GPU", share(misfits))
 		lines = append(lines, whyNot(e.Misfits, e.gpu)...)
 	}
 	tiles := len(e.TileIR)
-	otherJIT := e.JIT - tiles
+	otherJIT := e.JIT - tiles - e.Outranked
 	say(otherJIT > 0 && len(ptx) > 0, "%sthe driver compiles %s of %s PTX", share(otherJIT), ptxSize, Names(ptx))
 	say(otherJIT > 0 && len(ptx) == 0, "%sthe driver links the relocatable cubins itself", share(otherJIT))
-	say(tiles > 0, "%sthe driver compiles Tile IR (%s)", share(tiles), Names(imagesOf(e.TileIR)))
-	say(e.Unjudged > 0, "%sonly LTO IR, which needs a device link, or a kind of entry that cuthin cannot judge may serve", share(e.Unjudged))
-	say(len(cubins) == 1, "%sthe cubin for %s fits", share(e.Native), Names(cubins))
-	say(len(cubins) > 1, "%sthe cubins for %s fit", share(e.Native), Names(cubins))
+	say(e.Outranked > 0, "%sPTX is newer than the cubin that fits, and whether the driver compiles it instead is unknown; build for %v to be sure", share(e.Outranked), e.gpu)
+	say(tiles > 0, "%sthe driver compiles Tile IR (%s)", share(tiles), Names(scan.ImagesOf(e.TileIR)))
+	unknown := e.Unjudged - e.Renamed
+	say(unknown > 0, "%sonly LTO IR, which needs a device link, or a kind of entry that cuthin cannot judge may serve", share(unknown))
+	say(len(cubins) == 1, "%sthe cubin for %s fits", share(e.Native+e.Outranked), Names(cubins))
+	say(len(cubins) > 1, "%sthe cubins for %s fit", share(e.Native+e.Outranked), Names(cubins))
 	say(e.arrays > 0, "it embeds %s as plain arrays, which count as one fatbin here; the host chooses among them", phrase.Count(e.arrays, "cubin"))
-	say(e.Doubted, "NVIDIA does not promise that a cubin passes between Tegra and other parts; build for %v to be sure", e.gpu)
+	say(e.Renamed > 0, "%sthe code is for Thor's other name, sm_101 or sm_110, and whether a driver takes it is unknown; build for %v to be sure", share(e.Renamed), e.gpu)
+	say(e.offloaded, "it has code in Clang's offload packages, each source of which counts as one fatbin here")
 	say(e.relocatable, "the cubin is relocatable (-rdc or -dc): device-link it with nvlink or cuLinkComplete before loading it")
 	say(e.undated > 0, "for %d of the cubins, the toolkit could not be read, so the driver that they need is not known", e.undated)
 	return lines
-}
-
-func imagesOf(loaded []scan.Loaded) []fatbin.Image {
-	images := make([]fatbin.Image, len(loaded))
-	for i, l := range loaded {
-		images[i] = l.Image
-	}
-	return images
 }
 
 // Names lists the kinds and architectures among some entries, each once, as in "sm_80 and sm_86".
@@ -73,10 +70,10 @@ func Names(images []fatbin.Image) string {
 func whyNot(images []fatbin.Image, gpu fatbin.Arch) []string {
 	cubin, ptx := "there is no cubin", "there is no PTX to compile instead"
 	if im, ok := closest(images, fatbin.Cubin, gpu); ok {
-		cubin = fmt.Sprintf("the closest cubin, %v, runs only on %s", im, reach(im))
+		cubin = fmt.Sprintf("the closest cubin, %v, %s", im, whyMisfit(im, gpu))
 	}
 	if im, ok := closest(images, fatbin.PTX, gpu); ok {
-		ptx = fmt.Sprintf("the closest PTX, %v, runs only on %s", im, reach(im))
+		ptx = fmt.Sprintf("the closest PTX, %v, %s", im, whyMisfit(im, gpu))
 	}
 	if im, ok := closest(images, fatbin.TileIR, gpu); ok {
 		im.Arch.Suffix = 0
@@ -100,6 +97,19 @@ func closest(images []fatbin.Image, kind fatbin.Kind, gpu fatbin.Arch) (best fat
 		}
 	}
 	return best, found
+}
+
+// whyMisfit says why an entry does not run on gpu, in words that can follow its name.
+func whyMisfit(im fatbin.Image, gpu fatbin.Arch) string {
+	a := im.Arch
+	keepsToMajor := a.Suffix == fatbin.Family || im.Kind == fatbin.Cubin && a.Suffix == 0
+	switch {
+	case keepsToMajor && a.IsTegra():
+		return fmt.Sprintf("runs only on %s, which is a Tegra (Jetson) part", capability(a))
+	case keepsToMajor && gpu.IsTegra() && a.Major() == gpu.Major() && a.Number < gpu.Number:
+		return fmt.Sprintf("does not carry over to %s, which is a Tegra (Jetson) part", capability(gpu))
+	}
+	return "runs only on " + reach(im)
 }
 
 // reach names the compute capabilities that an entry runs on.

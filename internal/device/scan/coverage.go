@@ -25,8 +25,14 @@ type Coverage struct {
 	Linked []Loaded
 	// Misfits is all that the unserved fatbins hold.
 	Misfits []fatbin.Image
-	// Doubted is set if a cubin would have to pass between Tegra and desktop parts.
-	Doubted bool
+
+	// Outranked is how many of the JIT have a cubin too, to which a driver may prefer their newer PTX.
+	Outranked int
+	// Renamed is how many of the unjudged have code only under Thor's other name.
+	Renamed int
+	// LeftOut is how many of the unserved stand for kernels that the device link for LinkedFor left out.
+	LeftOut   int
+	LinkedFor fatbin.Arch
 }
 
 // A Loaded is an entry and the file that holds it, which may be an archive's member.
@@ -35,12 +41,21 @@ type Loaded struct {
 	File *File
 }
 
+// ImagesOf returns the entries without their files.
+func ImagesOf(loaded []Loaded) []fatbin.Image {
+	images := make([]fatbin.Image, len(loaded))
+	for i, l := range loaded {
+		images[i] = l.Image
+	}
+	return images
+}
+
 // Runs reports whether anything may run.
 func (s Coverage) Runs() bool { return s.Native+s.JIT+s.Unjudged > 0 }
 
 // Coverage returns what gpu gets from the file.
 func (f *File) Coverage(gpu fatbin.Arch) Coverage {
-	var inputs, idle, s Coverage
+	var inputs, idle, results, s Coverage
 	for leaf := range f.Leaves() {
 		for r, c := range leaf.Fatbins() {
 			if r.Role == Relocatable {
@@ -64,12 +79,19 @@ func (f *File) Coverage(gpu fatbin.Arch) Coverage {
 			case canRelink && c.linkResult && len(fatbin.Loads(c.Images, gpu)) == 0:
 				s.JIT++
 				relinks = true
+			case c.linkResult:
+				results.count(leaf, c.Images, gpu)
+				s.count(leaf, c.Images, gpu)
 			default:
 				s.count(leaf, c.Images, gpu)
 			}
 		}
 	}
+	s.countLinkLoss(f.Faults.linkLosses, results)
 	s.countArrays(f.Unthinned.Arrays, gpu)
+	for _, source := range f.Unthinned.Offloaded {
+		s.countAmong(ImagesOf(source), func(i int) Loaded { return source[i] }, gpu)
+	}
 	// The inputs in an archive have been counted for themselves.
 	if relinks && f.Linked() {
 		s.PTX, s.Linked = append(s.PTX, inputs.PTX...), inputs.Cubins
@@ -82,32 +104,43 @@ func (f *File) Coverage(gpu fatbin.Arch) Coverage {
 
 // countArrays counts a file's plain cubins as one fatbin, since nothing says which of them belong together.
 func (s *Coverage) countArrays(cubins []*File, gpu fatbin.Arch) {
-	var fitting, misfits []fatbin.Image
+	var fitting []Loaded
+	var misfits []fatbin.Image
 	for _, cubin := range cubins {
 		if cubin.Bare.RunsOn(gpu) {
-			fitting = append(fitting, *cubin.Bare)
-			s.Cubins = append(s.Cubins, Loaded{*cubin.Bare, cubin})
+			fitting = append(fitting, Loaded{*cubin.Bare, cubin})
 		} else {
 			misfits = append(misfits, *cubin.Bare)
 		}
 	}
-	if len(fitting) > 0 {
+	switch {
+	case SurelyNative(ImagesOf(fitting), gpu):
 		s.Native++
-		s.Doubted = s.Doubted || !SurelyNative(fitting, gpu)
-	} else if len(misfits) > 0 {
+		s.Cubins = append(s.Cubins, fitting...)
+	case len(fitting) > 0:
+		s.Unjudged++
+		s.Renamed++
+	case len(misfits) > 0:
 		s.Unserved++
 		s.Misfits = append(s.Misfits, misfits...)
 	}
 }
 
 func (s *Coverage) count(f *File, entries []fatbin.Image, gpu fatbin.Arch) {
+	s.countAmong(entries, func(i int) Loaded { return Loaded{entries[i], f} }, gpu)
+}
+
+// countAmong counts one fatbin. Where the driver's choice is unknown, it assumes the worst.
+func (s *Coverage) countAmong(entries []fatbin.Image, loaded func(i int) Loaded, gpu fatbin.Arch) {
 	loads := fatbin.Loads(entries, gpu)
-	cubins := len(s.Cubins)
-	for _, i := range loads {
+	sure := slices.DeleteFunc(slices.Clone(loads), func(i int) bool { return isRenamed(entries[i], gpu) })
+	var cubins []Loaded
+	for _, i := range sure {
 		if entries[i].Kind == fatbin.Cubin {
-			s.Cubins = append(s.Cubins, Loaded{entries[i], f})
+			cubins = append(cubins, loaded(i))
 		}
 	}
+	rival := newerPTX(entries, cubins, gpu)
 	mayServe := func(im fatbin.Image) bool {
 		if im.Kind == fatbin.TileIR {
 			im.Arch.Suffix = 0 // whether the driver heeds it is unknown
@@ -115,15 +148,23 @@ func (s *Coverage) count(f *File, entries []fatbin.Image, gpu fatbin.Arch) {
 		return !im.Kind.IsKnown() || im.RunsOn(gpu)
 	}
 	switch {
-	case len(s.Cubins) > cubins:
+	case rival >= 0:
+		s.JIT++
+		s.Outranked++
+		s.Cubins = append(s.Cubins, cubins...)
+		s.PTX = append(s.PTX, loaded(rival))
+	case len(cubins) > 0:
 		s.Native++
-		s.Doubted = s.Doubted || !SurelyNative(entries, gpu)
-	case len(loads) > 0 && entries[loads[0]].Kind == fatbin.TileIR:
+		s.Cubins = append(s.Cubins, cubins...)
+	case len(sure) > 0 && entries[sure[0]].Kind == fatbin.TileIR:
 		s.JIT++
-		s.TileIR = append(s.TileIR, Loaded{entries[loads[0]], f})
+		s.TileIR = append(s.TileIR, loaded(sure[0]))
+	case len(sure) > 0:
+		s.JIT++
+		s.PTX = append(s.PTX, loaded(sure[0]))
 	case len(loads) > 0:
-		s.JIT++
-		s.PTX = append(s.PTX, Loaded{entries[loads[0]], f})
+		s.Unjudged++
+		s.Renamed++
 	case slices.ContainsFunc(entries, mayServe):
 		s.Unjudged++
 	case len(entries) == 0:
@@ -133,6 +174,30 @@ func (s *Coverage) count(f *File, entries []fatbin.Image, gpu fatbin.Arch) {
 		s.Unserved++
 		s.Misfits = append(s.Misfits, entries...)
 	}
+}
+
+// isRenamed reports whether an entry that fits gpu does so only if a driver knows both of Thor's names.
+func isRenamed(im fatbin.Image, gpu fatbin.Arch) bool {
+	runsOnAllNewer := im.Kind != fatbin.Cubin && im.Arch.Suffix == 0
+	return im.Arch.Number > gpu.Number || !runsOnAllNewer && im.Arch.Major() != gpu.Major()
+}
+
+// newerPTX returns the position of the newest PTX for gpu if it is newer than all of the cubins, or else -1.
+// A device link prefers it to them, and a driver may too.
+func newerPTX(entries []fatbin.Image, cubins []Loaded, gpu fatbin.Arch) int {
+	if len(cubins) == 0 {
+		return -1
+	}
+	position, newest := -1, 0
+	for _, c := range cubins {
+		newest = max(newest, c.Arch.Number)
+	}
+	for i, im := range entries {
+		if im.Kind == fatbin.PTX && im.Arch.Number > newest && im.RunsOn(gpu) && !isRenamed(im, gpu) {
+			position, newest = i, im.Arch.Number
+		}
+	}
+	return position
 }
 
 // DeviceLink reports whether the file holds the result of a device link and,

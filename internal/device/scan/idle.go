@@ -27,7 +27,7 @@ func (f *File) hasLinkInputs(sections []section) (bool, error) {
 	// The names are short, so this is room for hundreds of thousands.
 	const most = 16 << 20
 	for _, s := range sections {
-		if s.Name != "__nv_module_id" && s.Name != "__nv_mod" {
+		if !holdsModuleNames(s.Name) {
 			continue
 		}
 		names := make([]byte, min(s.Size, most))

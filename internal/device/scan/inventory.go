@@ -20,7 +20,7 @@ func (c Code) String() string { return c.Entry().String() }
 // Entry returns an entry that has only the code's kind and architecture.
 func (c Code) Entry() fatbin.Image { return fatbin.Image{Kind: c.Kind, Arch: c.Arch} }
 
-// Inventory sums the entries of some files, and their [Unthinned.Arrays]: cubins first, then each other kind, oldest first.
+// Inventory sums the entries of some files, and their [Unthinned] CUDA code: cubins first, then each other kind, oldest first.
 func Inventory(files ...*File) []Code {
 	var codes []Code
 	place := map[Code]int{}
@@ -40,6 +40,9 @@ func Inventory(files ...*File) []Code {
 		}
 		for _, cubin := range f.Unthinned.Arrays {
 			add(*cubin.Bare)
+		}
+		for _, entry := range slices.Concat(f.Unthinned.Offloaded...) {
+			add(entry.Image)
 		}
 	}
 	slices.SortFunc(codes, func(a, b Code) int { return a.Entry().CompareCode(b.Entry()) })

@@ -257,7 +257,7 @@ func (f *File) addSections(sections []section) error {
 			f.areas = append(f.areas, area{offset: s.Offset, size: s.Size, bundles: true})
 			continue
 		}
-		if s.Role == Data && (s.code || !f.searches(f, s.Name)) {
+		if s.Role == Data && (s.code || holdsOffload(s.Name) || !f.searches(f, s.Name)) {
 			continue
 		}
 		if err := f.add(&s.Region); err != nil {

@@ -55,6 +55,8 @@ type File struct {
 
 	// Unthinned is empty until a report stores the result of [File.FindUnthinned] in it.
 	Unthinned Unthinned
+	// Faults is likewise the result of [File.FindFaults].
+	Faults Faults
 
 	// Stamp is nil unless the file is linked, and thinning left one in it.
 	Stamp *Stamp
@@ -186,6 +188,8 @@ func opener(head []byte) func(f *File, depth int) error {
 		return (*File).openFatbin
 	case isBundle(head):
 		return (*File).openBundle
+	case bytes.HasPrefix(head, []byte(offloadMagic)):
+		return (*File).openOffload
 	}
 	return nil
 }

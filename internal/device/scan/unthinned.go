@@ -19,12 +19,17 @@ type Unthinned struct {
 	// Arrays holds the cubins that the host embeds as plain arrays. It knows
 	// each one's size, and chooses among them by rules of its own.
 	Arrays []*File
+	// Offloaded holds what Clang's offload driver keeps for NVIDIA's GPUs, by source.
+	Offloaded [][]Loaded
 	// HIP holds the code for AMD's GPUs.
 	HIP []HIPCode
 }
 
 // Any reports whether there is any such code.
-func (u Unthinned) Any() bool { return len(u.Arrays)+len(u.HIP) > 0 }
+func (u Unthinned) Any() bool { return u.AnyCUDA() || len(u.HIP) > 0 }
+
+// AnyCUDA reports whether some of it is for NVIDIA's GPUs.
+func (u Unthinned) AnyCUDA() bool { return len(u.Arrays)+len(u.Offloaded) > 0 }
 
 // An area is a range of a file that may hold such code.
 type area struct {
@@ -63,6 +68,8 @@ type searcher struct {
 	// reads is the file being searched. False headers could each have all of it read.
 	reads *countingReader
 	limit int64
+	// offloadCount counts the entries in Offloaded.
+	offloadCount int
 }
 
 var (
@@ -107,7 +114,7 @@ func (s *searcher) file(f *File) error {
 		}
 		s.HIP = append(s.HIP, unread)
 	}
-	return nil
+	return s.offloaded(f)
 }
 
 // between searches a range that holds no fatbin.
