@@ -43,14 +43,9 @@ func TestReleaseOfAGroupThatOnlyPTXReaches(t *testing.T) {
 	p.edit("cuthin.toml", "'sm_80'", "'80+PTX'")
 	p.write("tiny.cu", shared+"extern \"C\" void tiny_run(int *p) { fill<<<1, 1>>>(p); }")
 	p.write("hopper.cu", shared+"extern \"C\" void tiny_hopper(int *p) { fill<<<1, 1>>>(p); }")
-	const clash = "the kernel void fill<int>(int*) is in both"
-	wheelWant(t, "the notices", p.said("release", "--wheels"), clash, "only the fat variant of tiny has a group's code for sm_90;")
-	wheelWant(t, "the notices of a cached build", p.said("build"), clash)
+	wheelWant(t, "the notices", p.said("release", "--wheels"), "only the fat variant of tiny has a group's code for sm_90;")
 	wheelWant(t, "the advice for sm_90", p.adviceFor("90"), "no extra serves sm_90")
 	wheelWant(t, "the advice for sm_120", p.adviceFor("120"), `run: pip install "tiny[sm80]"`)
-
-	p.edit("hopper.cu", "__global__", "static __global__")
-	p.equal("a warning, with the kernel static", strings.Contains(p.said("build"), "is in both"), false)
 }
 
 func TestBuildExplainsTwoDeviceRuntimes(t *testing.T) {

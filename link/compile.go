@@ -52,6 +52,10 @@ func (p *part) compile(source string) steps.Step {
 		if len(p.arch) > 1 && p.tools.hasOption("--threads") {
 			step.ThreadsFlag = "--threads="
 		}
+		if p.mixed && !p.tools.windows {
+			// Relocations then show which function launches which kernel.
+			private = append(private, "-Xcompiler", "-ffunction-sections,-fdata-sections")
+		}
 		step.Advise = p.adviseOnLosses(source, p.group.relocatable())
 		if p.group.relocatable() {
 			p.device = append(p.device, object)

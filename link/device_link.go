@@ -16,6 +16,7 @@ import (
 // with different lists are never linked together.
 type deviceLink struct {
 	arch, required fatbin.List
+	number         int      // tells apart the links of one list, where groups' copies of a function differ
 	name           string   // of its files
 	inputs         []string // objects and archives
 	checked        []string // the prebuilt ones that must serve every architecture
@@ -24,14 +25,19 @@ type deviceLink struct {
 // addDeviceLinks plans the library's device links, and returns their objects:
 // none for a library that cannot hold relocatable device code.
 func (u *unit) addDeviceLinks(parts []*part) (objects []string) {
-	var links []*deviceLink
+	links := []*deviceLink{{arch: parts[0].arch, required: parts[0].required}}
 	for _, p := range parts {
-		i := slices.IndexFunc(links, func(d *deviceLink) bool { return slices.Equal(d.arch, p.arch) })
-		if i < 0 {
-			i, links = len(links), append(links, &deviceLink{arch: p.arch, required: p.required})
+		for _, file := range slices.Concat(p.device, p.Objects) {
+			number := u.separation.Links[file]
+			i := slices.IndexFunc(links, func(d *deviceLink) bool { return slices.Equal(d.arch, p.arch) && d.number == number })
+			if i < 0 {
+				i, links = len(links), append(links, &deviceLink{arch: p.arch, required: p.required, number: number})
+			}
+			links[i].inputs = append(links[i].inputs, file)
+			if slices.Contains(p.Objects, file) {
+				links[i].checked = append(links[i].checked, file)
+			}
 		}
-		links[i].inputs = slices.Concat(links[i].inputs, p.device, p.Objects)
-		links[i].checked = append(links[i].checked, p.Objects...)
 	}
 	u.addStaticLibs(links[0])
 	for i, d := range links {
@@ -61,12 +67,17 @@ func (u *unit) addStaticLibs(d *deviceLink) {
 func (u *unit) addDeviceLink(d *deviceLink) (object string) {
 	object = u.dir + "/device-link" + d.name + u.objectExt()
 	step := steps.Step{
-		Label: "device-link " + u.Name, Inputs: slices.Clone(d.inputs), Outputs: []string{object}, Key: u.identity,
+		Label: "device-link " + u.Name, Inputs: slices.Concat(d.inputs, u.compared), Outputs: []string{object}, Key: u.identity,
 		Args: append(u.nvccArgs(d.arch, false), "-dlink"), Explain: u.explainDeviceLink, Check: checkDeviceLink,
 		Advise: u.adviseOnLosses("the device link of "+u.Name, true), Discover: u.discoverLibraries(u.DeviceLinkFlags, ""),
 	}
 	if d.name != "" {
 		step.Label += fmt.Sprintf(" for %v", d.arch)
+	}
+	if d.number != 0 {
+		step.Label += fmt.Sprintf(" (%d)", d.number)
+		// Its inputs do not need the device runtime, which a link for PTX would add all the same.
+		step.Args = append(step.Args, "--cudadevrt=none")
 	}
 	if len(d.checked) > 0 {
 		check := u.checkObjectsStep(d)

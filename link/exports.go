@@ -26,8 +26,8 @@ type export struct {
 }
 
 var (
-	// glue is what nvcc generates to register and launch kernels.
-	glue = regexp.MustCompile(`^(__cudaRegisterLinkedBinary|__fatbinwrap|__nv_|hostRef\w+Array\w+Linkage$)|__device_stub_`)
+	// glue is what nvcc generates to register and launch kernels, and the copies that cuthin renames.
+	glue = regexp.MustCompile(`^(__cudaRegisterLinkedBinary|__fatbinwrap|__nv_|hostRef\w+Array\w+Linkage$)|__device_stub_|\.cuthin\d+$`)
 	// literals are what a Windows compiler generates for constants and imports.
 	literals = regexp.MustCompile(`^(@feat\.|@comp\.|\?\?_[CR]|__(real|[xyz]mm)@|__imp_|__IMPORT_DESCRIPTOR_|__NULL_IMPORT_DESCRIPTOR|\x7f|\.refptr\.|\.weak\.|_CT|_TI)`)
 )
@@ -36,7 +36,7 @@ var (
 // what render makes of the symbols and of the size of all device code.
 func (u *unit) exportsStep(outputs, deviceObject []string, render func([]export, int64) ([][]byte, error)) steps.Step {
 	own := slices.Concat(u.compiled, u.Objects)
-	inputs := slices.Concat(own, deviceObject)
+	inputs := slices.Concat(own, deviceObject, u.compared)
 	if u.VersionScript != "" {
 		inputs = append(inputs, argPath(u.VersionScript))
 	}

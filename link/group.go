@@ -156,6 +156,7 @@ type part struct {
 	group          Group
 	arch, required fatbin.List
 	device         []string // the objects of its sources that await a device link
+	batch          *batch   // that of its sources, if any is CUDA
 }
 
 func (u *unit) parts() ([]*part, error) {

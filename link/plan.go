@@ -25,7 +25,6 @@ type Plan struct {
 	outputs   []Output
 	compiling []compileCommand
 	surveys   []survey
-	warnings  []string // files that hold one, or nothing
 }
 
 // An Output is what is built for one library. Its paths are relative to the
@@ -102,6 +101,11 @@ type unit struct {
 	*Plan
 	dir      string   // for its intermediate files
 	compiled []string // the objects of its sources
+
+	// These are set if its device code has several settings.
+	mixed      bool
+	separation separation
+	compared   []string // the file that says that the separation holds
 }
 
 func (p *Plan) addLibrary(l Library) error {
@@ -116,10 +120,18 @@ func (p *Plan) addLibrary(l Library) error {
 		return err
 	}
 	u.Sources, u.Objects = l.files()
+	batches := u.batches(parts)
+	for _, part := range parts {
+		part.mixed = len(batches) > 1
+	}
 	u.addCompiles(parts)
+	if len(batches) > 1 {
+		u.addComparison(parts, batches)
+	}
 	deviceObject := u.addDeviceLinks(parts)
 	u.addSurvey(parts)
-	u.addKernelCheck(parts)
+	u.compiled = u.addRenames(u.compiled)
+	u.Objects = u.addRenames(u.Objects)
 	if p.tools.windows {
 		u.addWindowsLink(deviceObject)
 	} else {
@@ -182,7 +194,8 @@ func argPaths(paths []string) []string {
 // Outputs returns what the plan builds, in the order of the project's libraries.
 func (p *Plan) Outputs() []Output { return slices.Clone(p.outputs) }
 
-// Commands returns every step, whether or not it is up to date.
+// Commands returns every step, whether or not it is up to date. If groups turn out
+// to share a kernel, [Plan.Run] adds the steps that give each its own copy.
 func (p *Plan) Commands() []Command {
 	commands := make([]Command, len(p.steps))
 	for i := range p.steps {
@@ -203,7 +216,7 @@ type RunOptions struct {
 	// The error then holds each failure.
 	KeepGoing bool
 	// Notice, if set, is told when the build must wait for another in the same
-	// folder, how the machine code could be faster, and of kernels that groups share.
+	// folder, and how the machine code could be faster.
 	Notice func(string)
 	// Progress, if set, is called as each command ends, never concurrently.
 	Progress func(Event)
@@ -237,17 +250,31 @@ func (p *Plan) Run(ctx context.Context, o RunOptions) error {
 		}
 	}
 	var advice []string
+	reported := map[string]bool{}
 	runner.Report = func(e steps.Event) {
+		if reported[e.Step.Outputs[0]] && !e.Ran {
+			return // before the plan changed
+		}
+		reported[e.Step.Outputs[0]] = true
 		advice = append(advice, e.Advice...)
 		if o.Progress != nil {
 			o.Progress(Event{commandOf(e.Step), e.Ran, e.Output})
 		}
 	}
-	if err := runner.Run(ctx, p.steps); err != nil || o.Notice == nil {
+	err := runner.Run(ctx, p.steps)
+	// Each library may find once that its links must be planned otherwise.
+	for left := len(p.project.Libraries); left > 0 && errors.Is(err, errReplan); left-- {
+		var again *Plan
+		if again, err = NewPlan(p.project, p.tools); err == nil {
+			p.steps = again.steps
+			err = runner.Run(ctx, p.steps)
+		}
+	}
+	if err != nil || o.Notice == nil {
 		return err
 	}
 	slices.Sort(advice)
-	for _, text := range slices.Concat(advice, p.readWarnings(), p.adviseWholeProgram()) {
+	for _, text := range slices.Concat(advice, p.adviseWholeProgram()) {
 		o.Notice(text)
 	}
 	return nil

@@ -118,13 +118,14 @@ func (u *unit) addSurvey(parts []*part) {
 		return
 	}
 	file := u.dir + "/rdc.survey"
+	compiled := u.compiled
 	u.surveys = append(u.surveys, survey{u.Name, file})
 	u.add(steps.Step{
 		Label: "survey the device code of " + u.Name, Inputs: u.compiled, Outputs: []string{file},
 		Key: fmt.Sprint(u.SharedCudart),
 		Func: func(context.Context) error {
 			verdict := ""
-			if u.standsAlone() {
+			if u.standsAlone(compiled) {
 				verdict = standAlone
 			}
 			return safefile.WriteFile(u.resolve(file), []byte(verdict), 0o644)
@@ -133,11 +134,11 @@ func (u *unit) addSurvey(parts []*part) {
 }
 
 // standsAlone reports whether each compiled object is known to need no other's device code.
-func (u *unit) standsAlone() bool {
+func (u *unit) standsAlone(compiled []string) bool {
 	variables := map[string]bool{}
 	templates := map[string]bool{}
 	var undefined []string
-	for _, file := range u.compiled {
+	for _, file := range compiled {
 		o, symbols, err := u.readDeviceSymbols(file)
 		if err != nil || len(symbols.Imports) > 0 || u.mentionsRDC(file) {
 			return false

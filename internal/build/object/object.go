@@ -48,37 +48,50 @@ var (
 
 // Read returns the object at path, or the objects of the archive there. name is
 // what the file is called in results and errors.
-func Read(path, name string) ([]Object, error) {
+func Read(path, name string) (objects []Object, err error) {
+	err = walk(path, name, func(o Object, _ *io.SectionReader) error {
+		objects = append(objects, o)
+		return nil
+	})
+	return objects, err
+}
+
+// walk visits each object that [Read] returns, with its bytes.
+func walk(path, name string, visit func(Object, *io.SectionReader) error) error {
 	f, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer f.Close()
 	info, err := f.Stat()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	whole := io.NewSectionReader(f, 0, info.Size())
 	if !ar.Is(head(whole)) {
 		o, err := readOne(whole, name)
-		return []Object{o}, err
+		if err != nil {
+			return err
+		}
+		return visit(o, whole)
 	}
 	archive, err := ar.Open(f, info.Size())
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
+		return fmt.Errorf("%s: %w", name, err)
 	}
-	var objects []Object
 	for i, m := range archive.Members {
 		o, err := readOne(archive.Data(i), name+"("+phrase.Name(m.Name)+")")
 		if errors.Is(err, errNotObject) {
 			continue // linkers pass over these too
 		} else if err != nil {
-			return nil, err
+			return err
 		}
 		o.Member = true
-		objects = append(objects, o)
+		if err := visit(o, archive.Data(i)); err != nil {
+			return err
+		}
 	}
-	return objects, nil
+	return nil
 }
 
 var errNotObject = errors.New("is not an object file or an archive of them")
