@@ -32,18 +32,11 @@ func wheelOutputs(fat *wheel.Wheel, style wheel.Style, list fatbin.List, dir str
 			if slices.Contains(gpus, next) {
 				break
 			}
-			if !x86 || !isTegra(next) {
+			if !x86 || !next.IsTegra() {
 				o.later = append(o.later, next)
 			}
 		}
 		outputs = append(outputs, o)
 	}
 	return outputs
-}
-
-// isTegra reports whether gpu is a later minor that comes only with an Arm processor.
-// Those are the ones that cannot run the cubins of their major's first GPU.
-func isTegra(gpu fatbin.Arch) bool {
-	first := fatbin.Image{Kind: fatbin.Cubin, Arch: fatbin.Arch{Number: gpu.Major() * 10}}
-	return !first.RunsOn(gpu)
 }

@@ -107,5 +107,3 @@ func parseNumber(s string) (Arch, bool) {
 	}
 	return arch, n < 1000
 }
-
-func (a Arch) isIntegrated() bool { return a.IsTegra() }

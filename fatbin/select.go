@@ -23,7 +23,7 @@ func (im Image) RunsOn(gpu Arch) bool {
 	case own.Suffix == Specific:
 		return false
 	case own.Suffix == Family, im.Kind == Cubin:
-		return own.Major() == gpu.Major() && !own.isIntegrated() && !gpu.isIntegrated()
+		return own.Major() == gpu.Major() && !own.IsTegra() && !gpu.IsTegra()
 	}
 	return true
 }
@@ -52,7 +52,7 @@ func (im Image) surelyLoads(gpu Arch) bool {
 func (im Image) mayCrossTegra(gpu Arch) bool {
 	own := im.Arch
 	return im.Kind == Cubin && own.Suffix != Specific && own.Major() == gpu.Major() && own.Number < gpu.Number &&
-		(own.isIntegrated() || gpu.isIntegrated()) && own.Number != 101 && gpu.Number != 101
+		(own.IsTegra() || gpu.IsTegra()) && own.Number != 101 && gpu.Number != 101
 }
 
 // Loads returns the positions, in order, of the entries of one fatbin from
