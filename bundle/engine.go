@@ -151,6 +151,12 @@ func (j *job) plan(ctx context.Context, it *item) {
 	for _, o := range j.outputs {
 		opts := j.Thin
 		opts.Targets = o.targetsFor(it.codes)
+		if opts.AllowUnserved && opts.Keep == nil {
+			if err := it.input.CheckLost(opts.Targets); err != nil {
+				it.fail(err)
+				return
+			}
+		}
 		plan, err := it.input.Plan(ctx, opts)
 		if err != nil {
 			it.fail(err)

@@ -100,6 +100,7 @@ func (p *planner) stampFor(f *scan.File, dropped bool) *stamp.Stamp {
 		return nil
 	}
 	fresh.Lost = fresh.Lost.Or(f.Stamp.Lost)
+	fresh.Named = fresh.Named.Without(fresh.Lost)
 	return fresh
 }
 

@@ -89,7 +89,7 @@ func TestThinningInTwoStepsGivesTheSameStamp(t *testing.T) {
 func TestThinningAgainRefusesOnlyAGPUThatLostKernels(t *testing.T) {
 	for _, name := range linkedFixtures {
 		once := thinnedFor(t, fixture(t, name), "80")
-		_, err := thinned(t, once, Options{Targets: targets(t, "80 90"), AllowUnserved: true})
+		_, err := thinned(t, once, Options{Targets: targets(t, "80 90")})
 		if !errors.As(err, new(*LostError)) || !errors.As(err, new(*UnservedError)) {
 			t.Errorf("%s: got %v", name, err)
 		}
@@ -108,7 +108,7 @@ func TestAnUnreadableStampCountsAgainstEachGPUThatLacksCode(t *testing.T) {
 		for at, want := range map[int64]string{0: "damaged", 8: "newer cuthin", 140: "damaged"} {
 			data := thinnedFor(t, fixture(t, name), "80 90")
 			data[scanned(t, data).Stamp.Offset+at] ^= 4
-			_, err := thinned(t, data, Options{Targets: targets(t, "50"), AllowUnserved: true})
+			_, err := thinned(t, data, Options{Targets: targets(t, "50")})
 			if err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("%s, byte %d: got %v", name, at, err)
 			}

@@ -48,7 +48,8 @@ type Options struct {
 	// found by its file offset, which the rewrite changes.
 	MoveOverlay bool
 	// AllowUnserved empties a file that has nothing for a target, as suits one
-	// file among many, instead of returning an [UnservedError].
+	// file among many, instead of returning an [UnservedError] or a [LostError].
+	// Ask [Input.CheckLost] first, before you say that the result serves the targets.
 	AllowUnserved bool
 	// Keep, if set, takes the place of Targets and KeepPTX, and of their
 	// promise. It returns the positions, in order, of a fatbin's entries that
@@ -174,7 +175,7 @@ func (in *Input) Plan(ctx context.Context, opts Options) (*Plan, error) {
 	unserved := slices.DeleteFunc(opts.Targets.GPUs(), func(gpu fatbin.Arch) bool { return opts.AllowUnserved || in.Serves(gpu) })
 	lost := in.CheckLost(opts.Targets)
 	switch {
-	case lost != nil && (opts.AllowUnserved || !in.Emptied()):
+	case lost != nil && !opts.AllowUnserved && !in.Emptied():
 		return nil, lost
 	case len(unserved) == 0 || opts.Targets.IsAll():
 	case in.Emptied():
