@@ -151,6 +151,9 @@ func verdictsNeverImprove(t *testing.T, path string) {
 		if err != nil {
 			t.Fatalf("%s: %v", path, err)
 		}
+		if opts.Keep == nil && in.CheckLost(opts.Targets) != nil {
+			return data, "a refusal"
+		}
 		plan, err := in.Plan(t.Context(), opts)
 		if err == nil {
 			out, err = io.ReadAll(io.NewSectionReader(plan, 0, plan.Size()))
