@@ -17,6 +17,7 @@ var fixtures = map[string]string{
 	"shift.fatbin":  "[compute_75 sm_75 sm_80 sm_90 sm_100f sm_120]",
 	"lz4.fatbin":    "[lto_80 compute_80 sm_80 sm_90]",
 	"family.fatbin": "[sm_80 sm_86 sm_100f]",
+	"concat.fatbin": "[sm_80 sm_86 sm_90]",
 }
 
 func load(t testing.TB, name string) ([]byte, *bytes.Reader, Container) {
@@ -126,7 +127,7 @@ func TestDamageIsRefused(t *testing.T) {
 }
 
 func FuzzRead(f *testing.F) {
-	for _, name := range []string{"lz4.fatbin", "family.fatbin"} {
+	for _, name := range []string{"lz4.fatbin", "family.fatbin", "concat.fatbin"} {
 		data, _, _ := load(f, name)
 		f.Add(data)
 	}

@@ -12,13 +12,14 @@ import (
 )
 
 // fixtures makes testdata/bin from testdata/fixtures. $12 and $13 are the nvcc
-// of toolkits 12.9 and 13.1, and SM=a,b stands for a -gencode for each code.
+// of toolkits 12.9 and 13.1, $NEWEST is that of the newest, and SM=a,b stands for a -gencode for each code.
 // Nothing is linked with NVIDIA's runtime, so the files hold none of its code.
 const fixtures = `
 $12 -fatbin scale.cu -o $BIN/scale.fatbin SM=sm_61,sm_75,sm_80,sm_86,sm_90,sm_90a,compute_90
 $13 -fatbin shift.cu -o $BIN/shift.fatbin SM=sm_75,sm_80,sm_90,sm_100f,sm_120,compute_75
 $12 -fatbin scale.cu -o $BIN/lz4.fatbin -Xfatbin -compress-all SM=sm_80,sm_90,compute_80,lto_80
 $13 -fatbin scale.cu -o $BIN/family.fatbin -Xfatbin -compress-all SM=sm_80,sm_86,sm_100f
+$NEWEST -fatbin answer.cu -o $BIN/concat.fatbin --concat -Xfatbin --ident=answer.cu SM=sm_80,sm_86,sm_90
 $12 -shared -cudart shared -cudadevrt none --no-device-link -Xcompiler -fPIC -Xlinker -s scale.cu shift.cu sample.cu -o $BIN/libsample.so SM=sm_75,sm_80,sm_86,sm_90,sm_120,compute_120
 
 $12 -c $PLAIN scale.cu -o $BIN/scale.o SM=sm_61,sm_75,sm_80,sm_86,sm_90,sm_90a,compute_90
@@ -39,7 +40,16 @@ func Fixtures(ctx context.Context) error {
 		return err
 	}
 	defer os.RemoveAll(tmp)
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return err
+	}
+	if err := Tools(ctx); err != nil {
+		return err
+	}
 	words := map[string][]string{
+		"$NEWEST": {filepath.Join(cache, "cuthin", "toolkit-newest", "nvidia", "cu13", "bin", "nvcc")},
+
 		"$PLAIN": {"-Xcompiler", "-fPIC,-fno-exceptions,-fno-threadsafe-statics"},
 		"$CLANG": strings.Fields("clang-19 -x cuda -c -O1 --cuda-host-only -nocudainc -nocudalib -include clang_cuda.h -Xclang -target-sdk-version=12.5"),
 		"$EMBED": strings.Fields("-Xclang -fcuda-include-gpubinary -Xclang"),

@@ -1,0 +1,49 @@
+package fatbin
+
+import (
+	"bytes"
+	"fmt"
+	"testing"
+)
+
+func TestWriteDropsMembersOfAGroup(t *testing.T) {
+	_, r, c := load(t, "concat.fatbin")
+	kept := []Image{c.Images[0], c.Images[2]}
+	var out bytes.Buffer
+	if err := Write(&out, r, kept); err != nil {
+		t.Fatal(err)
+	}
+	written := bytes.NewReader(out.Bytes())
+	again, err := Read(written, 0, written.Size())
+	if err != nil || fmt.Sprint(again.Images) != fmt.Sprint(kept) {
+		t.Fatalf("wrote %v, and read %v, %v", kept, again.Images, err)
+	}
+	for i, im := range again.Images {
+		want, err1 := kept[i].Payload(r)
+		got, err2 := im.Payload(written)
+		name, err3 := im.Name(written)
+		if err1 != nil || err2 != nil || err3 != nil || !bytes.Equal(got, want) || im.Group == 0 || name != "answer.cu" {
+			t.Errorf("%+v, named %q, is not the member that was written: %v, %v, %v", im, name, err1, err2, err3)
+		}
+	}
+}
+
+func TestAGroupWithAnOddTableStaysWhole(t *testing.T) {
+	const table = HeaderSize + entryHeaderSize
+	for what, at := range map[string]int{
+		"the count":            table,
+		"the table's size":     table + 4,
+		"a member's offset":    table + 8 + 0x04,
+		"a member's code size": table + 8 + 0x08,
+	} {
+		data, r, _ := load(t, "concat.fatbin")
+		data[at]++
+		c, err := Read(r, 0, r.Size())
+		if err != nil || fmt.Sprint(c.Images) != "[kind-0x100_0]" {
+			t.Errorf("with %s changed: %v, %v", what, c.Images, err)
+		}
+		if got := (List{{Arch: Arch{Number: 90}}}).Needs(c.Images); len(got) != 1 {
+			t.Errorf("with %s changed, the entry is dropped", what)
+		}
+	}
+}
