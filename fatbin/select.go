@@ -6,8 +6,8 @@ import "slices"
 const firstTileGPU = 80
 
 // uncommon lists the architectures that some toolkit lacks although it builds for a later one.
-// CUDA 12.9 has sm_89 but not sm_88, and CUDA 13.1 has sm_120 but not sm_101.
-var uncommon = []int{88, 101, 103, 107, 110}
+// CUDA 12.9 has sm_89 but not sm_88, and CUDA 13.1 has sm_120 but not sm_72 or sm_101.
+var uncommon = []int{72, 88, 101, 103, 107, 110}
 
 // RunsOn reports whether gpu can run the entry, as ptxas and nvlink judge it: a
 // cubin within its major, from its minor up, but never to or from a Tegra part;

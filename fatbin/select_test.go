@@ -70,6 +70,7 @@ func TestNeedsToLink(t *testing.T) {
 		{"compute_90 sm_90 sm_90a", "90", "sm_90 sm_90a"},
 		{"compute_90 sm_100 sm_103a", "103", "sm_100 sm_103a"},
 		{"sm_120f sm_121a", "121", "sm_120f sm_121a"},
+		{"compute_61 compute_70 compute_72", "90", "compute_70 compute_72"},
 		{"compute_75 compute_80 compute_88", "89", "compute_80 compute_88"},
 		{"compute_90 compute_100 compute_101 compute_107", "120", "compute_100 compute_101 compute_107"},
 		{"compute_90 sm_100f", "100", "sm_100f"},

@@ -125,7 +125,7 @@ type sight struct {
 
 // isUsual reports whether every toolkit that builds for a later GPU has the architecture too.
 func isUsual(arch int) bool {
-	return !slices.Contains([]int{88, thorInCUDA12, 103, 107, thorInCUDA13}, arch)
+	return !slices.Contains([]int{72, 88, thorInCUDA12, 103, 107, thorInCUDA13}, arch)
 }
 
 func (s sight) among(entries []fatbin.Image) []fatbin.Image {
