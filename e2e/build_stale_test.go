@@ -125,3 +125,18 @@ func TestAssertsAreOffUnlessAskedFor(t *testing.T) {
 		}
 	}
 }
+
+func TestRebuildSeesNewOpenCLHeaders(t *testing.T) {
+	t.Parallel()
+	needOpenCLTools(t)
+	p := newBuildProject(t, map[string]string{
+		"cuthin.toml": "arch = 80\n[[opencl]]\nname = 'k'\nsources = 'src/k.cl'\ninclude_dirs = 'include'\nformat = 'ptx'",
+		"src/k.cl":    "#include \"a.h\"\n__kernel void k(__global int *p) { *p = A; }\n",
+		"include/a.h": "#define A 1111\n",
+	})
+	p.build()
+	p.write("src/a.h", "#define A 2222\n")
+	p.build()
+	p.equal("the new header's value", strings.Contains(p.read("dist/sm_80/k.ptx"), "2222"), true)
+	p.equal("a second build", p.build(), []string(nil))
+}

@@ -19,10 +19,7 @@ import (
 const kernelEntry = 0x10
 
 func (m *module) readCubin(code []byte) error {
-	// debug/elf wants 1 in e_version, where some toolkits put their own version.
-	if len(code) >= 24 {
-		copy(code[20:], "\x01\x00\x00\x00")
-	}
+	mendVersion(code)
 	linked := len(code) >= 24 && stdelf.Type(le.Uint16(code[16:])) != stdelf.ET_REL
 	if linked {
 		le.PutUint16(code[16:], uint16(stdelf.ET_REL)) // so that all its symbols are read

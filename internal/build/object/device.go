@@ -54,6 +54,13 @@ var (
 // sharedMemory marks, in a cubin's st_other, an extern __shared__ array. No file defines one.
 const sharedMemory = 0x40
 
+// mendVersion puts in e_version the 1 that debug/elf wants, where some toolkits put their own version.
+func mendVersion(cubin []byte) {
+	if len(cubin) >= 24 {
+		le.PutUint32(cubin[20:], 1)
+	}
+}
+
 func (d *DeviceSymbols) add(kind fatbin.Kind, code []byte) error {
 	switch kind {
 	case fatbin.PTX:
@@ -69,10 +76,7 @@ func (d *DeviceSymbols) add(kind fatbin.Kind, code []byte) error {
 		}
 		return nil
 	case fatbin.Cubin:
-		// debug/elf wants 1 in e_version, where some toolkits put their own version.
-		if len(code) >= 24 {
-			copy(code[20:], "\x01\x00\x00\x00")
-		}
+		mendVersion(code)
 		cubin, err := elf.ReadLinkage(bytes.NewReader(code))
 		if err != nil {
 			return err
