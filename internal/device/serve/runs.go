@@ -1,6 +1,8 @@
 package serve
 
 import (
+	"sync"
+
 	"github.com/cuthin/cuthin/fatbin"
 	"github.com/cuthin/cuthin/internal/device/scan"
 	"github.com/cuthin/cuthin/internal/device/stamp"
@@ -16,26 +18,37 @@ type offer struct {
 	unknown bool
 }
 
-// A fitter remembers which GPUs each kind and architecture of entry runs on.
-type fitter map[fatbin.Image]stamp.Set
+// A code is a kind and an architecture of entry.
+type code struct {
+	kind fatbin.Kind
+	arch fatbin.Arch
+}
 
-func (known fitter) offerOf(entries []fatbin.Image) (o offer) {
+// gpusOfCodes remembers the results of [code.gpus], which each member of an archive asks for again.
+var gpusOfCodes sync.Map
+
+// gpus returns those that the code runs on.
+func (c code) gpus() stamp.Set {
+	if !everyGPU.Has(c.arch) {
+		return stamp.Set{} // which also bounds what is remembered
+	}
+	gpus, ok := gpusOfCodes.Load(c)
+	if !ok {
+		gpus = stamp.Where(fatbin.Image{Kind: c.kind, Arch: c.arch}.RunsOn)
+		gpusOfCodes.Store(c, gpus)
+	}
+	return gpus.(stamp.Set)
+}
+
+func offerOf(entries []fatbin.Image) (o offer) {
 	for _, entry := range entries {
-		code := fatbin.Image{Kind: entry.Kind, Arch: entry.Arch}
-		if !code.Kind.IsKnown() {
+		if !entry.Kind.IsKnown() {
 			o.unknown = true
 			continue
 		}
-		if !everyGPU.Has(code.Arch) {
-			continue
-		}
-		gpus, ok := known[code]
-		if !ok {
-			gpus = stamp.Where(code.RunsOn)
-			known[code] = gpus
-		}
+		gpus := code{entry.Kind, entry.Arch}.gpus()
 		o.fits = o.fits.Or(gpus)
-		if code.Kind != fatbin.LTO {
+		if entry.Kind != fatbin.LTO {
 			o.loaded = o.loaded.Or(gpus)
 		}
 	}
@@ -55,27 +68,26 @@ func (k Kept) entries(c *scan.Fatbin) []fatbin.Image {
 
 // offers returns the offer of each fatbin that holds kernels, in the file's order.
 func offers(f *scan.File, kept Kept) (all []offer) {
-	known := fitter{}
 	// With no cubin in a device link's result, the driver links its inputs itself.
 	relinks, hasInputs := everyGPU, false
 	for leaf := range f.Leaves() {
 		for r, c := range leaf.Fatbins() {
 			if r.Role == scan.Relocatable {
-				relinks = relinks.And(known.offerOf(kept.entries(c)).loaded)
+				relinks = relinks.And(offerOf(kept.entries(c)).loaded)
 				hasInputs = true
 			}
 		}
 	}
 	for leaf := range f.Leaves() {
 		if leaf.Bare != nil {
-			all = append(all, known.offerOf([]fatbin.Image{*leaf.Bare}))
+			all = append(all, offerOf([]fatbin.Image{*leaf.Bare}))
 		}
 		holdsKernels := leaf.HoldsKernels()
 		for r, c := range leaf.Fatbins() {
 			if !holdsKernels(r, c) {
 				continue
 			}
-			o := known.offerOf(kept.entries(c))
+			o := offerOf(kept.entries(c))
 			if hasInputs && c.IsLinkResult() {
 				o.loaded = o.loaded.Or(relinks)
 				o.fits = o.fits.Or(relinks)

@@ -7,6 +7,9 @@ import (
 // gpuLimit is one more than the highest number that can be given for a GPU.
 const gpuLimit = 1000
 
+// word is how many bytes of a set are worked on at once.
+const word = 8
+
 // A Set is a set of GPUs, among them those that do not exist yet. It has a bit
 // for each architecture's number, lowest first.
 type Set [gpuLimit / 8]byte
@@ -41,8 +44,9 @@ func (s Set) Empty() bool { return s == Set{} }
 
 // Or returns the GPUs that are in either set.
 func (s Set) Or(other Set) Set {
-	for i := range s {
-		s[i] |= other[i]
+	for i := 0; i < len(s); i += word {
+		at := min(i, len(s)-word) // the last word overlaps the one before
+		le.PutUint64(s[at:], le.Uint64(s[at:])|le.Uint64(other[at:]))
 	}
 	return s
 }
@@ -52,8 +56,9 @@ func (s Set) And(other Set) Set { return s.Without(s.Without(other)) }
 
 // Without returns the GPUs that are not in the other set.
 func (s Set) Without(other Set) Set {
-	for i := range s {
-		s[i] &^= other[i]
+	for i := 0; i < len(s); i += word {
+		at := min(i, len(s)-word)
+		le.PutUint64(s[at:], le.Uint64(s[at:])&^le.Uint64(other[at:]))
 	}
 	return s
 }
