@@ -1,10 +1,12 @@
 package e2e
 
 import (
+	"bytes"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/cuthin/cuthin/fatbin"
 	"github.com/cuthin/cuthin/internal/testkit"
 )
 
@@ -40,6 +42,22 @@ func TestCheckCallsNothingUnknownNative(t *testing.T) {
 	} {
 		wantVerdict(t, assembleFatbin(t, c.toolkit, c.codes), c.gpu, c.verdict, c.reason)
 	}
+
+	// The verdict goes by headers, so PTX that is relabelled stands for Tile IR.
+	path := assembleFatbin(t, "12.9", "sm_80 compute_86")
+	data := testkit.ReadFile(t, path)
+	whole, err := fatbin.Read(bytes.NewReader(data), 0, int64(len(data)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, entry := range whole.Images {
+		if entry.Kind == fatbin.PTX {
+			data[entry.Offset] = byte(fatbin.TileIR)
+		}
+	}
+	testkit.WriteFile(t, path, data)
+	wantVerdict(t, path, "89", "jit", "unknown")
+	wantVerdict(t, path, "80", "native", "fits")
 }
 
 func TestCheckSeesWhatADeviceLinkLeftOut(t *testing.T) {

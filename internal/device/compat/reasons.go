@@ -43,7 +43,7 @@ func (e *Evidence) reasons() (lines []string) {
 	otherJIT := e.JIT - tiles - e.Outranked
 	say(otherJIT > 0 && len(ptx) > 0, "%sthe driver compiles %s of %s PTX", share(otherJIT), ptxSize, Names(ptx))
 	say(otherJIT > 0 && len(ptx) == 0, "%sthe driver links the relocatable cubins itself", share(otherJIT))
-	say(e.Outranked > 0, "%sPTX is newer than the cubin that fits, and whether the driver compiles it instead is unknown; build for %v to be sure", share(e.Outranked), e.gpu)
+	say(e.Outranked > 0, "%sPTX or Tile IR is newer than the cubin that fits, and whether the driver compiles it instead is unknown; build for %v to be sure", share(e.Outranked), e.gpu)
 	say(tiles > 0, "%sthe driver compiles Tile IR (%s)", share(tiles), Names(scan.ImagesOf(e.TileIR)))
 	unknown := e.Unjudged - e.Renamed
 	say(unknown > 0, "%sonly LTO IR, which needs a device link, or a kind of entry that cuthin cannot judge may serve", share(unknown))

@@ -26,7 +26,7 @@ type Coverage struct {
 	// Misfits is all that the unserved fatbins hold.
 	Misfits []fatbin.Image
 
-	// Outranked is how many of the JIT have a cubin too, to which a driver may prefer their newer PTX.
+	// Outranked is how many of the JIT have a cubin too, to which a driver may prefer their newer PTX or Tile IR.
 	Outranked int
 	// Renamed is how many of the unjudged have code only under Thor's other name.
 	Renamed int
@@ -140,7 +140,7 @@ func (s *Coverage) countAmong(entries []fatbin.Image, loaded func(i int) Loaded,
 			cubins = append(cubins, loaded(i))
 		}
 	}
-	rival := newerPTX(entries, cubins, gpu)
+	rival := newerIR(entries, cubins, gpu)
 	mayServe := func(im fatbin.Image) bool {
 		if im.Kind == fatbin.TileIR {
 			im.Arch.Suffix = 0 // whether the driver heeds it is unknown
@@ -152,7 +152,9 @@ func (s *Coverage) countAmong(entries []fatbin.Image, loaded func(i int) Loaded,
 		s.JIT++
 		s.Outranked++
 		s.Cubins = append(s.Cubins, cubins...)
-		s.PTX = append(s.PTX, loaded(rival))
+		if entries[rival].Kind == fatbin.PTX {
+			s.PTX = append(s.PTX, loaded(rival))
+		}
 	case len(cubins) > 0:
 		s.Native++
 		s.Cubins = append(s.Cubins, cubins...)
@@ -182,9 +184,9 @@ func isRenamed(im fatbin.Image, gpu fatbin.Arch) bool {
 	return im.Arch.Number > gpu.Number || !runsOnAllNewer && im.Arch.Major() != gpu.Major()
 }
 
-// newerPTX returns the position of the newest PTX for gpu if it is newer than all of the cubins, or else -1.
-// A device link prefers it to them, and a driver may too.
-func newerPTX(entries []fatbin.Image, cubins []Loaded, gpu fatbin.Arch) int {
+// newerIR returns the position of the newest PTX or Tile IR for gpu if it is newer than all of the cubins, or else -1.
+// A device link prefers such PTX to them, and a driver may prefer either.
+func newerIR(entries []fatbin.Image, cubins []Loaded, gpu fatbin.Arch) int {
 	if len(cubins) == 0 {
 		return -1
 	}
@@ -193,7 +195,8 @@ func newerPTX(entries []fatbin.Image, cubins []Loaded, gpu fatbin.Arch) int {
 		newest = max(newest, c.Arch.Number)
 	}
 	for i, im := range entries {
-		if im.Kind == fatbin.PTX && im.Arch.Number > newest && im.RunsOn(gpu) && !isRenamed(im, gpu) {
+		isIR := im.Kind == fatbin.PTX || im.Kind == fatbin.TileIR
+		if isIR && im.Arch.Number > newest && im.RunsOn(gpu) && !isRenamed(im, gpu) {
 			position, newest = i, im.Arch.Number
 		}
 	}
