@@ -5,6 +5,7 @@ package e2e
 import (
 	"debug/elf"
 	"fmt"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -170,6 +171,10 @@ func trainsUnderQemu(t *testing.T, w thinnedWheel) {
 	testkit.WriteFile(t, filepath.Join(dir, "train.c"), trainInC)
 	w.printsAsBefore(t, `rows-rmse:0\.\d+`, func(root string) string {
 		library := filepath.Join(root, w.binaries[0])
+		// The program asks for the library by its soname, which no file of the wheel has.
+		if err := os.Symlink(library, library+".3"); err != nil {
+			t.Fatal(err)
+		}
 		testkit.Run(t, dir, testkit.Tool(t, "aarch64-linux-gnu-gcc"), "train.c", library,
 			"-Wl,--allow-shlib-undefined,-rpath,"+filepath.Dir(library), "-o", "train")
 		return testkit.Run(t, dir, testkit.Tool(t, "qemu-aarch64"), "-L", "/usr/aarch64-linux-gnu", "./train")
