@@ -222,13 +222,14 @@ func noNewLint(t *testing.T, original, thinned string) {
 		r := testkit.Try(t, "", nil, testkit.Tool(t, "eu-elflint"), "--gnu-ld", "--quiet", path)
 		return strings.Split(r.Stdout+r.Stderr, "\n")
 	}
-	numbers := regexp.MustCompile(`\d+`)
+	// The reason that it gives for an unreadable note is left over from an earlier call.
+	varying := regexp.MustCompile(`\d+|of note section: .*`)
 	known := map[string]int{}
 	for _, line := range lint(original) {
-		known[numbers.ReplaceAllString(line, "")]++
+		known[varying.ReplaceAllString(line, "")]++
 	}
 	for _, line := range lint(thinned) {
-		kind := numbers.ReplaceAllString(line, "")
+		kind := varying.ReplaceAllString(line, "")
 		known[kind]--
 		if known[kind] < 0 {
 			t.Errorf("eu-elflint: %s", line)
