@@ -176,10 +176,10 @@ func eachGPU(list fatbin.List, dir, name string) (outputs []output) {
 
 // targetsFor returns what the output must keep of a binary with the given code.
 // Of the later GPUs, those count that we know of, or that the binary was built for.
-func (o output) targetsFor(codes []fatbin.Image) fatbin.List {
+func (o output) targetsFor(codes []fatbin.Entry) fatbin.List {
 	targets := slices.Clone(o.targets)
 	for _, gpu := range o.later {
-		builtFor := func(code fatbin.Image) bool { return code.Arch.GPU() == gpu }
+		builtFor := func(code fatbin.Entry) bool { return code.Arch.GPU() == gpu }
 		if slices.Contains(fatbin.Known(), gpu) || slices.ContainsFunc(codes, builtFor) {
 			targets = append(targets, fatbin.Target{Arch: gpu, Cubin: true})
 		}

@@ -53,7 +53,7 @@ type item struct {
 
 // An outcome is what became, or would become, of one member.
 type outcome struct {
-	codes   []fatbin.Image // the kinds and architectures that it has
+	codes   []fatbin.Entry // the kinds and architectures that it has
 	served  []fatbin.Arch  // the job's GPUs that any of them runs on
 	reach   serve.Reach    // before this job, and only in an image that was thinned
 	files   []File         // one for each plan
@@ -195,7 +195,7 @@ func (o *outcome) changed() bool {
 // GPUs. It reports whether there is any device code.
 func (j *job) checkServed(outcomes []outcome) (hasCode bool, err error) {
 	unserved := j.Thin.Targets.GPUs()
-	var codes []fatbin.Image
+	var codes []fatbin.Entry
 	for _, o := range outcomes {
 		codes = append(codes, o.codes...)
 		hasCode = hasCode || len(o.codes)+len(o.unthinned) > 0
@@ -204,7 +204,7 @@ func (j *job) checkServed(outcomes []outcome) (hasCode bool, err error) {
 	if len(codes) == 0 || len(unserved) == 0 || j.Thin.Targets.IsAll() {
 		return hasCode, nil
 	}
-	slices.SortFunc(codes, fatbin.Image.CompareCode)
+	slices.SortFunc(codes, fatbin.Entry.CompareCode)
 	return true, fmt.Errorf("%s: %w", j.path, &thin.UnservedError{GPUs: unserved, Has: slices.Compact(phrase.Strings(codes))})
 }
 

@@ -64,7 +64,7 @@ func thinFile(ctx context.Context, j *job) (*Result, error) {
 	return result, err
 }
 
-func keepAll(entries []fatbin.Image, _ bool) (positions []int) {
+func keepAll(entries []fatbin.Entry, _ bool) (positions []int) {
 	for i := range entries {
 		positions = append(positions, i)
 	}

@@ -12,7 +12,7 @@ import (
 const NoticeLoose thin.NoticeKind = "loose"
 
 // needless reports whether no driver could take a loose file for any of the targets.
-func needless(codes []fatbin.Image, opts thin.Options) bool {
+func needless(codes []fatbin.Entry, opts thin.Options) bool {
 	return len(codes) == 1 && opts.Keep == nil && len(opts.Targets.Needs(codes)) == 0 && !(opts.KeepPTX && codes[0].Kind == fatbin.PTX)
 }
 

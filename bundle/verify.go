@@ -28,12 +28,12 @@ type Verification struct {
 
 // A Comparison counts what a successful verification saw.
 type Comparison struct {
-	Fatbins int `json:"containers"`
+	Fatbins int `json:"fatbins"`
 	// These count entries: cubins, PTX and the like.
-	Identical    int `json:"identical_images"`
-	Recompressed int `json:"recompressed_images"`
-	Precompiled  int `json:"precompiled_images"`
-	Dropped      int `json:"dropped_images"`
+	Identical    int `json:"identical_entries"`
+	Recompressed int `json:"recompressed_entries"`
+	Precompiled  int `json:"precompiled_entries"`
+	Dropped      int `json:"dropped_entries"`
 	// HostBytes is how much else was found unchanged.
 	HostBytes int64 `json:"host_bytes"`
 }

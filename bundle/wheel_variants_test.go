@@ -11,7 +11,7 @@ func TestAVariantWheelServesTheMinorsThatWillInstallIt(t *testing.T) {
 	for _, c := range []struct {
 		style          wheel.Style
 		platform, list string
-		has            []fatbin.Image
+		has            []fatbin.Entry
 		want           string // the first wheel's targets
 	}{
 		{wheel.StyleLocal, "linux_x86_64", "80", nil, "sm_80"},
@@ -19,8 +19,8 @@ func TestAVariantWheelServesTheMinorsThatWillInstallIt(t *testing.T) {
 		{wheel.StyleVariant, "win_amd64", "80,89", nil, "sm_80, sm_86"},
 		{wheel.StyleVariant, "linux_x86_64", "80,86", nil, "sm_80"},
 		{wheel.StyleVariant, "linux_aarch64", "86", nil, "sm_86, sm_87, sm_88, sm_89"},
-		{wheel.StyleVariant, "linux_x86_64", "90a", []fatbin.Image{{Kind: fatbin.PTX, Arch: fatbin.Arch{Number: 90}}}, "sm_90a"},
-		{wheel.StyleVariant, "linux_x86_64", "100", []fatbin.Image{{Kind: fatbin.Cubin, Arch: fatbin.Arch{Number: 105}}}, "sm_100, sm_103, sm_105, sm_107"},
+		{wheel.StyleVariant, "linux_x86_64", "90a", []fatbin.Entry{{Kind: fatbin.PTX, Arch: fatbin.Arch{Number: 90}}}, "sm_90a"},
+		{wheel.StyleVariant, "linux_x86_64", "100", []fatbin.Entry{{Kind: fatbin.Cubin, Arch: fatbin.Arch{Number: 105}}}, "sm_100, sm_103, sm_105, sm_107"},
 	} {
 		list, err := fatbin.Parser{}.Parse(c.list)
 		if err != nil {

@@ -50,7 +50,7 @@ func TestCheckCallsNothingUnknownNative(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, entry := range whole.Images {
+	for _, entry := range whole.Entries {
 		if entry.Kind == fatbin.PTX {
 			data[entry.Offset] = byte(fatbin.TileIR)
 		}

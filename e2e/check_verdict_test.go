@@ -138,8 +138,8 @@ func verdictsNeverImprove(t *testing.T, path string) {
 			return testkit.ReadFile(t, filepath.Join(dir, "out")), "nvprune -arch " + code
 		case way == 1:
 			how = "dropping entries at random"
-			opts.Keep = func(images []fatbin.Image, _ bool) (keep []int) {
-				for i := range images {
+			opts.Keep = func(entries []fatbin.Entry, _ bool) (keep []int) {
+				for i := range entries {
 					if random.IntN(3) > 0 {
 						keep = append(keep, i)
 					}

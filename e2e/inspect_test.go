@@ -25,7 +25,7 @@ type inspectFigures struct {
 	HostSize  int64 `json:"host_size"`
 	Code      []struct {
 		Name, Kind, Arch string
-		Images           int
+		Entries          int
 		Size             int64
 	}
 	Variants []struct {
@@ -76,7 +76,7 @@ func inspectAgreesWithCuobjdump(t *testing.T, path string, got inspectFigures) {
 	sum := got.HostSize
 	for _, c := range got.Code {
 		if sum += c.Size; c.Kind != "lto" {
-			counts[strings.TrimSuffix(c.Arch, "f")+" "+c.Kind] += c.Images
+			counts[strings.TrimSuffix(c.Arch, "f")+" "+c.Kind] += c.Entries
 		}
 	}
 	if diff := cmp.Diff(want, counts); diff != "" || sum != got.Size {

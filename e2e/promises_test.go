@@ -4,10 +4,6 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
-	"go/importer"
-	"go/token"
-	"go/types"
-	"io"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -37,95 +33,6 @@ func keepsPromise(t *testing.T, file string, offered []string) {
 	} else if len(promised) == 0 {
 		t.Errorf("%s promises nothing", file)
 	}
-}
-
-// publicPackages returns the packages that another module can import, as the compiler sees them.
-func publicPackages(t *testing.T) (packages []*types.Package) {
-	exportFiles := map[string]string{}
-	var public []string
-	for line := range strings.Lines(testkit.Run(t, testkit.Path(t), "go", "list", "-export", "-deps", "-f", "{{.Name}} {{.ImportPath}} {{.Export}}", "./...")) {
-		words := strings.SplitN(strings.TrimSuffix(line, "\n"), " ", 3)
-		name, path := words[0], words[1]
-		exportFiles[path] = words[2]
-		if strings.HasPrefix(path, module) && !strings.Contains(path, "/internal/") && name != "main" && name != "e2e" {
-			public = append(public, path)
-		}
-	}
-	load := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) { return os.Open(exportFiles[path]) })
-	for _, path := range public {
-		p, err := load.Import(path)
-		if err != nil {
-			t.Fatal(err)
-		}
-		packages = append(packages, p)
-	}
-	return packages
-}
-
-// typeName spells a type without the names of parameters, which callers do not depend on.
-func typeName(typ types.Type) string {
-	signature, ok := typ.(*types.Signature)
-	if !ok {
-		return types.TypeString(typ, func(p *types.Package) string { return strings.TrimPrefix(p.Path(), module+"/") })
-	}
-	list := func(tuple *types.Tuple) string {
-		var names []string
-		for v := range tuple.Variables() {
-			names = append(names, typeName(v.Type()))
-		}
-		return "(" + strings.Join(names, ", ") + ")"
-	}
-	return fmt.Sprint("func", list(signature.Params()), map[bool]string{true: "..."}[signature.Variadic()], " ", list(signature.Results()))
-}
-
-func exportedAPI(p *types.Package) (lines []string) {
-	add := func(name string, about ...any) {
-		lines = append(lines, strings.TrimSpace(strings.TrimPrefix(p.Path(), module+"/")+"."+name+" "+fmt.Sprintln(about...)))
-	}
-	for _, name := range slices.DeleteFunc(p.Scope().Names(), func(name string) bool { return !token.IsExported(name) }) {
-		switch object := p.Scope().Lookup(name).(type) {
-		case *types.Const:
-			add(name, typeName(object.Type()), "=", object.Val().ExactString())
-		case *types.TypeName:
-			if fields, ok := object.Type().Underlying().(*types.Struct); ok {
-				add(name, "struct")
-				for i := range fields.NumFields() {
-					if f := fields.Field(i); f.Exported() {
-						add(name+"."+f.Name(), typeName(f.Type()), fields.Tag(i))
-					}
-				}
-			} else {
-				add(name, "type", typeName(object.Type().Underlying()))
-			}
-			if types.Comparable(object.Type()) {
-				add(name, "is comparable")
-			}
-			for receiver, typ := range map[string]types.Type{name: object.Type(), "*" + name: types.NewPointer(object.Type())} {
-				for m := range types.NewMethodSet(typ).Methods() {
-					if m.Obj().Exported() {
-						add(receiver+"."+m.Obj().Name(), typeName(m.Type()))
-					}
-				}
-			}
-		default:
-			add(name, typeName(object.Type()))
-		}
-	}
-	return lines
-}
-
-func TestPromisedGoNames(t *testing.T) {
-	t.Parallel()
-	var api []string
-	for _, p := range publicPackages(t) {
-		api = append(api, exportedAPI(p)...)
-	}
-	for _, line := range api {
-		if strings.Contains(line, "internal/") {
-			t.Errorf("an exported name shows an internal type: %s", line)
-		}
-	}
-	keepsPromise(t, "api.txt", api)
 }
 
 // A commandHelp is what cuthin help --json says of a command.

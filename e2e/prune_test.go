@@ -25,13 +25,13 @@ func pruneImages(t testing.TB, path string) (images []string) {
 		t.Fatalf("%s: %v", path, err)
 	}
 	for leaf := range f.Leaves() {
-		for im := range leaf.Entries() {
-			entry := make([]byte, im.Size)
-			if _, err := leaf.R.ReadAt(entry, im.Offset); err != nil {
+		for e := range leaf.Entries() {
+			entry := make([]byte, e.Size)
+			if _, err := leaf.R.ReadAt(entry, e.Offset); err != nil {
 				t.Fatal(err)
 			}
 			sum := sha256.Sum256(entry)
-			images = append(images, fmt.Sprintf("%v %x", im, sum[:6]))
+			images = append(images, fmt.Sprintf("%v %x", e, sum[:6]))
 		}
 	}
 	return images

@@ -220,7 +220,7 @@ func TestRunsOnAgreesWithTheToolkit(t *testing.T) {
 					fatbin.PTX:   testkit.Try(t, dir, nil, testkit.CUDATool(t, "ptxas"), "-arch=sm_"+target, built+".ptx", "-o", "out").Code == 0,
 				}
 				for kind, want := range accepted {
-					if entry := (fatbin.Image{Kind: kind, Arch: code}); entry.RunsOn(gpu) != want {
+					if entry := (fatbin.Entry{Kind: kind, Arch: code}); entry.RunsOn(gpu) != want {
 						t.Errorf("%v on %v: the toolkit says %v", entry, gpu, want)
 					}
 				}

@@ -28,8 +28,8 @@ func codeByFatbin(t *testing.T, path string) (fatbins map[string][][]string) {
 	for leaf := range found.Leaves() {
 		for r, c := range leaf.Fatbins() {
 			var names []string
-			for _, im := range slices.SortedFunc(slices.Values(c.Images), fatbin.Image.CompareCode) {
-				names = append(names, im.String())
+			for _, e := range slices.SortedFunc(slices.Values(c.Entries), fatbin.Entry.CompareCode) {
+				names = append(names, e.String())
 			}
 			fatbins[r.Name] = append(fatbins[r.Name], names)
 		}

@@ -15,7 +15,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	container, err := fatbin.Read(bytes.NewReader(data), 0, int64(len(data)))
+	fat, err := fatbin.Read(bytes.NewReader(data), 0, int64(len(data)))
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -24,8 +24,8 @@ func Example() {
 		log.Fatal(err)
 	}
 	for _, gpu := range list.GPUs() {
-		for _, i := range fatbin.Loads(container.Images, gpu) {
-			fmt.Println(gpu, "loads", container.Images[i])
+		for _, i := range fatbin.Loads(fat.Entries, gpu) {
+			fmt.Println(gpu, "loads", fat.Entries[i])
 		}
 	}
 	// Output:

@@ -33,7 +33,7 @@ var errOddGroup = errors.New("its concatenated entry has a layout that cuthin do
 
 // A group is the header of a concatenated entry, read whole.
 type group struct {
-	Image
+	Entry
 	fields  entryHeader
 	start   []byte // what lies before the table
 	members []member
@@ -55,7 +55,7 @@ func readGroup(r io.ReaderAt, offset int64) (g group, err error) {
 	if h.Kind != kindGroup || h.HeaderSize > maxHeaderSize || h.PaddedSize > maxPayload {
 		return g, errOddGroup
 	}
-	g.Image, err = h.image(offset, offset+int64(h.HeaderSize)+int64(h.PaddedSize))
+	g.Entry, err = h.entry(offset, offset+int64(h.HeaderSize)+int64(h.PaddedSize))
 	if err != nil {
 		return g, err
 	}
@@ -132,17 +132,17 @@ func parseMember(b []byte) (m member, ok bool) {
 
 // unfold returns the members of a group.
 // One with an unknown layout stays whole, as any unknown kind does.
-func (im Image) unfold(r io.ReaderAt) ([]Image, error) {
-	members, err := openGroup(r, im.Offset)
+func (e Entry) unfold(r io.ReaderAt) ([]Entry, error) {
+	members, err := openGroup(r, e.Offset)
 	if errors.Is(err, errOddGroup) {
-		return []Image{im}, nil
+		return []Entry{e}, nil
 	}
 	return members, err
 }
 
 // openGroup returns the members of the concatenated entry at offset. They share
 // its bytes among them: each has its header, and a part of the rest in proportion to its code.
-func openGroup(r io.ReaderAt, offset int64) ([]Image, error) {
+func openGroup(r io.ReaderAt, offset int64) ([]Entry, error) {
 	g, err := readGroup(r, offset)
 	if err != nil {
 		return nil, err
@@ -151,41 +151,41 @@ func openGroup(r io.ReaderAt, offset int64) ([]Image, error) {
 	for _, m := range g.members {
 		shared -= uint64(len(m.stored))
 	}
-	images := make([]Image, len(g.members))
+	entries := make([]Entry, len(g.members))
 	for i, m := range g.members {
-		im, err := m.fields.image(0, int64(m.fields.HeaderSize)+int64(m.fields.PaddedSize))
+		e, err := m.fields.entry(0, int64(m.fields.HeaderSize)+int64(m.fields.PaddedSize))
 		if err != nil {
 			return nil, errOddGroup
 		}
-		im.Compression = g.Compression
-		im.Group = g.Offset
-		im.Member = i
-		im.Offset = offset
-		im.Size = int64(len(m.stored)) + int64(shared*m.fields.PaddedSize/max(g.fields.PlainSize, 1))
-		offset += im.Size
-		images[i] = im
+		e.Compression = g.Compression
+		e.Group = g.Offset
+		e.Member = i
+		e.Offset = offset
+		e.Size = int64(len(m.stored)) + int64(shared*m.fields.PaddedSize/max(g.fields.PlainSize, 1))
+		offset += e.Size
+		entries[i] = e
 	}
-	images[len(images)-1].Size += g.Offset + g.Size - offset
-	return images, nil
+	entries[len(entries)-1].Size += g.Offset + g.Size - offset
+	return entries, nil
 }
 
 // member returns the part of the group that im stands for.
-func (g group) member(im Image) (member, error) {
-	if im.Group != g.Offset || im.Member < 0 || im.Member >= len(g.members) {
+func (g group) member(e Entry) (member, error) {
+	if e.Group != g.Offset || e.Member < 0 || e.Member >= len(g.members) {
 		return member{}, errors.New("it is no member of the concatenated entry")
 	}
-	return g.members[im.Member], nil
+	return g.members[e.Member], nil
 }
 
 func (m member) codeIn(payload []byte) []byte { return payload[m.codeAt:][:m.fields.PaddedSize] }
 
 // memberHeader returns the header that a member would have as an entry of its own, not compressed.
-func (im Image) memberHeader(r io.ReaderAt) (entryHeader, []byte, error) {
-	g, err := readGroup(r, im.Group)
+func (e Entry) memberHeader(r io.ReaderAt) (entryHeader, []byte, error) {
+	g, err := readGroup(r, e.Group)
 	if err != nil {
 		return entryHeader{}, nil, err
 	}
-	m, err := g.member(im)
+	m, err := g.member(e)
 	if err != nil {
 		return entryHeader{}, nil, err
 	}
@@ -194,12 +194,12 @@ func (im Image) memberHeader(r io.ReaderAt) (entryHeader, []byte, error) {
 	return m.fields, raw, nil
 }
 
-func (im Image) memberPayload(r io.ReaderAt) ([]byte, error) {
-	g, err := readGroup(r, im.Group)
+func (e Entry) memberPayload(r io.ReaderAt) ([]byte, error) {
+	g, err := readGroup(r, e.Group)
 	if err != nil {
 		return nil, err
 	}
-	m, err := g.member(im)
+	m, err := g.member(e)
 	if err != nil {
 		return nil, err
 	}
@@ -211,8 +211,8 @@ func (im Image) memberPayload(r io.ReaderAt) ([]byte, error) {
 }
 
 // Regroup returns a concatenated entry that holds only the given members of one
-// [Image.Group], with their code stored as c.
-func Regroup(r io.ReaderAt, members []Image, c Compression) ([]byte, error) {
+// [Entry.Group], with their code stored as c.
+func Regroup(r io.ReaderAt, members []Entry, c Compression) ([]byte, error) {
 	if len(members) == 0 || members[0].Group == 0 || c == Raw {
 		return nil, errors.New("a concatenated entry needs members and a compression")
 	}
@@ -220,7 +220,7 @@ func Regroup(r io.ReaderAt, members []Image, c Compression) ([]byte, error) {
 	return entry, members[0].wrap(err)
 }
 
-func regroup(r io.ReaderAt, members []Image, c Compression) ([]byte, error) {
+func regroup(r io.ReaderAt, members []Entry, c Compression) ([]byte, error) {
 	g, err := readGroup(r, members[0].Group)
 	if err != nil {
 		return nil, err
@@ -230,8 +230,8 @@ func regroup(r io.ReaderAt, members []Image, c Compression) ([]byte, error) {
 		return nil, err
 	}
 	var headers, code []byte
-	for _, im := range members {
-		m, err := g.member(im)
+	for _, e := range members {
+		m, err := g.member(e)
 		if err != nil {
 			return nil, err
 		}
@@ -260,23 +260,23 @@ func regroup(r io.ReaderAt, members []Image, c Compression) ([]byte, error) {
 }
 
 // storedRun returns the bytes for the first of images, or for as many as are members of its group, and their number.
-func storedRun(r io.ReaderAt, images []Image) (*io.SectionReader, int, error) {
-	first := images[0]
+func storedRun(r io.ReaderAt, entries []Entry) (*io.SectionReader, int, error) {
+	first := entries[0]
 	if first.Group == 0 {
 		return io.NewSectionReader(r, first.Offset, first.Size), 1, nil
 	}
 	n := 1
-	for n < len(images) && images[n].Group == first.Group {
+	for n < len(entries) && entries[n].Group == first.Group {
 		n++
 	}
 	all, err := openGroup(r, first.Group)
 	if err != nil {
 		return nil, 0, first.wrap(err)
 	}
-	if slices.Equal(all, images[:n]) {
-		last := images[n-1]
+	if slices.Equal(all, entries[:n]) {
+		last := entries[n-1]
 		return io.NewSectionReader(r, first.Offset, last.Offset+last.Size-first.Offset), n, nil
 	}
-	entry, err := Regroup(r, images[:n], first.Compression)
+	entry, err := Regroup(r, entries[:n], first.Compression)
 	return io.NewSectionReader(bytes.NewReader(entry), 0, int64(len(entry))), n, err
 }

@@ -8,22 +8,22 @@ import (
 
 func TestWriteDropsMembersOfAGroup(t *testing.T) {
 	_, r, c := load(t, "concat.fatbin")
-	kept := []Image{c.Images[0], c.Images[2]}
+	kept := []Entry{c.Entries[0], c.Entries[2]}
 	var out bytes.Buffer
 	if err := Write(&out, r, kept); err != nil {
 		t.Fatal(err)
 	}
 	written := bytes.NewReader(out.Bytes())
 	again, err := Read(written, 0, written.Size())
-	if err != nil || fmt.Sprint(again.Images) != fmt.Sprint(kept) {
-		t.Fatalf("wrote %v, and read %v, %v", kept, again.Images, err)
+	if err != nil || fmt.Sprint(again.Entries) != fmt.Sprint(kept) {
+		t.Fatalf("wrote %v, and read %v, %v", kept, again.Entries, err)
 	}
-	for i, im := range again.Images {
+	for i, e := range again.Entries {
 		want, err1 := kept[i].Payload(r)
-		got, err2 := im.Payload(written)
-		name, err3 := im.Name(written)
-		if err1 != nil || err2 != nil || err3 != nil || !bytes.Equal(got, want) || im.Group == 0 || name != "answer.cu" {
-			t.Errorf("%+v, named %q, is not the member that was written: %v, %v, %v", im, name, err1, err2, err3)
+		got, err2 := e.Payload(written)
+		name, err3 := e.Name(written)
+		if err1 != nil || err2 != nil || err3 != nil || !bytes.Equal(got, want) || e.Group == 0 || name != "answer.cu" {
+			t.Errorf("%+v, named %q, is not the member that was written: %v, %v, %v", e, name, err1, err2, err3)
 		}
 	}
 }
@@ -39,10 +39,10 @@ func TestAGroupWithAnOddTableStaysWhole(t *testing.T) {
 		data, r, _ := load(t, "concat.fatbin")
 		data[at]++
 		c, err := Read(r, 0, r.Size())
-		if err != nil || fmt.Sprint(c.Images) != "[kind-0x100_0]" {
-			t.Errorf("with %s changed: %v, %v", what, c.Images, err)
+		if err != nil || fmt.Sprint(c.Entries) != "[kind-0x100_0]" {
+			t.Errorf("with %s changed: %v, %v", what, c.Entries, err)
 		}
-		if got := (List{{Arch: Arch{Number: 90}}}).Needs(c.Images); len(got) != 1 {
+		if got := (List{{Arch: Arch{Number: 90}}}).Needs(c.Entries); len(got) != 1 {
 			t.Errorf("with %s changed, the entry is dropped", what)
 		}
 	}

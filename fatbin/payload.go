@@ -54,40 +54,40 @@ var (
 )
 
 // Payload returns the entry's code, decompressed. A raw payload keeps its padding.
-func (im Image) Payload(r io.ReaderAt) ([]byte, error) {
-	h, _, err := im.header(r)
+func (e Entry) Payload(r io.ReaderAt) ([]byte, error) {
+	h, _, err := e.header(r)
 	if err != nil {
-		return nil, im.wrap(err)
+		return nil, e.wrap(err)
 	}
-	code, err := im.payload(r, h)
-	return code, im.wrap(err)
+	code, err := e.payload(r, h)
+	return code, e.wrap(err)
 }
 
-// AppendPayload is [Image.Payload] for reading many entries: it appends the code
+// AppendPayload is [Entry.Payload] for reading many entries: it appends the code
 // to dst, which it grows at once to the size that the entry's header states.
-func (im Image) AppendPayload(dst []byte, r io.ReaderAt) ([]byte, error) {
-	code, err := im.appendPayload(dst, r)
+func (e Entry) AppendPayload(dst []byte, r io.ReaderAt) ([]byte, error) {
+	code, err := e.appendPayload(dst, r)
 	if err != nil {
-		return dst, im.wrap(err)
+		return dst, e.wrap(err)
 	}
 	return code, nil
 }
 
-func (im Image) appendPayload(dst []byte, r io.ReaderAt) ([]byte, error) {
-	if im.Group != 0 {
-		code, err := im.memberPayload(r)
+func (e Entry) appendPayload(dst []byte, r io.ReaderAt) ([]byte, error) {
+	if e.Group != 0 {
+		code, err := e.memberPayload(r)
 		return append(dst, code...), err
 	}
-	h, _, err := im.header(r)
+	h, _, err := e.header(r)
 	if err != nil {
 		return nil, err
 	}
-	stored, size, err := im.payloadSizes(h)
+	stored, size, err := e.payloadSizes(h)
 	if err != nil {
 		return nil, err
 	}
-	start, end := im.Offset+int64(h.HeaderSize), len(dst)+int(size)
-	if im.Compression == Raw {
+	start, end := e.Offset+int64(h.HeaderSize), len(dst)+int(size)
+	if e.Compression == Raw {
 		dst = reserve(dst, int(size))
 		return dst[:end], readAt(r, dst[len(dst):end], start)
 	}
@@ -99,7 +99,7 @@ func (im Image) appendPayload(dst []byte, r io.ReaderAt) ([]byte, error) {
 	if err := readAt(r, data, start); err != nil {
 		return nil, err
 	}
-	if im.Compression == LZ4 {
+	if e.Compression == LZ4 {
 		n, err := lz4.UncompressBlock(data, code)
 		return dst[:end], checkInflated(int64(n), int64(size), err)
 	}
@@ -117,36 +117,36 @@ func reserve(b []byte, n int) []byte {
 }
 
 // payloadSizes returns the size of the code as it is stored, and decompressed.
-func (im Image) payloadSizes(h entryHeader) (stored, size uint64, err error) {
+func (e Entry) payloadSizes(h entryHeader) (stored, size uint64, err error) {
 	stored, size = uint64(h.StoredSize), h.PlainSize
-	if im.Compression == Raw {
+	if e.Compression == Raw {
 		stored, size = h.PaddedSize, h.PaddedSize
 	}
 	switch {
-	case im.Obfuscated:
+	case e.Obfuscated:
 		return 0, 0, errors.New("the payload is obfuscated")
 	case size > maxPayload || stored > maxPayload:
 		return 0, 0, fmt.Errorf("holds %d bytes of code; cuthin's limit is %d", max(size, stored), maxPayload)
-	case stored > h.PaddedSize, im.Compression == LZ4 && size > stored*maxLZ4Ratio:
+	case stored > h.PaddedSize, e.Compression == LZ4 && size > stored*maxLZ4Ratio:
 		return 0, 0, fmt.Errorf("claims that %d of its %d bytes hold %d", stored, h.PaddedSize, size)
 	}
 	return stored, size, nil
 }
 
-func (im Image) payload(r io.ReaderAt, h entryHeader) ([]byte, error) {
-	if im.Group != 0 {
-		return im.memberPayload(r)
+func (e Entry) payload(r io.ReaderAt, h entryHeader) ([]byte, error) {
+	if e.Group != 0 {
+		return e.memberPayload(r)
 	}
-	stored, size, err := im.payloadSizes(h)
+	stored, size, err := e.payloadSizes(h)
 	if err != nil {
 		return nil, err
 	}
-	start := im.Offset + int64(h.HeaderSize)
-	if im.Compression == Zstd {
+	start := e.Offset + int64(h.HeaderSize)
+	if e.Compression == Zstd {
 		return unzstd(io.NewSectionReader(r, start, int64(stored)), int64(size))
 	}
 	data := make([]byte, stored)
-	if err := readAt(r, data, start); err != nil || im.Compression == Raw {
+	if err := readAt(r, data, start); err != nil || e.Compression == Raw {
 		return data, err
 	}
 	code := make([]byte, size)
@@ -179,14 +179,14 @@ func checkInflated(got, want int64, err error) error {
 // Recode returns the whole entry with its code stored as c, or raw if c does
 // not make it smaller. A name that is not empty replaces the entry's own.
 // Every other field stays as it is. A member of a group becomes an entry of its own.
-func (im Image) Recode(r io.ReaderAt, c Compression, name string) ([]byte, error) {
-	h, entry, err := im.header(r)
+func (e Entry) Recode(r io.ReaderAt, c Compression, name string) ([]byte, error) {
+	h, entry, err := e.header(r)
 	if err != nil {
-		return nil, im.wrap(err)
+		return nil, e.wrap(err)
 	}
-	code, err := im.payload(r, h)
+	code, err := e.payload(r, h)
 	if err != nil {
-		return nil, im.wrap(err)
+		return nil, e.wrap(err)
 	}
 	if name != "" {
 		h.NameAt, h.NameSize = uint32(len(entry)), uint32(len(name))

@@ -13,16 +13,16 @@ var uncommon = []int{72, 88, 101, 103, 107, 110}
 // cubin within its major, from its minor up, but never to or from a Tegra part;
 // PTX on anything as new; and suffixed code as its [Suffix] says. LTO IR and Tile IR
 // follow the rule for PTX. It is false for other kinds.
-func (im Image) RunsOn(gpu Arch) bool {
-	own, gpu := im.Arch.renamed(gpu), gpu.GPU()
+func (e Entry) RunsOn(gpu Arch) bool {
+	own, gpu := e.Arch.renamed(gpu), gpu.GPU()
 	switch {
-	case !im.Kind.IsKnown(), own.Number > gpu.Number, im.Kind == TileIR && gpu.Number < firstTileGPU:
+	case !e.Kind.IsKnown(), own.Number > gpu.Number, e.Kind == TileIR && gpu.Number < firstTileGPU:
 		return false
 	case own.Number == gpu.Number:
 		return true
 	case own.Suffix == Specific:
 		return false
-	case own.Suffix == Family, im.Kind == Cubin:
+	case own.Suffix == Family, e.Kind == Cubin:
 		return own.Major() == gpu.Major() && !own.IsTegra() && !gpu.IsTegra()
 	}
 	return true
@@ -39,19 +39,19 @@ func (a Arch) renamed(gpu Arch) Arch {
 
 // surelyLoads reports whether the driver is known to accept an entry that runs
 // on gpu. Across Thor's two names, it is not.
-func (im Image) surelyLoads(gpu Arch) bool {
-	if im.Kind != Cubin && im.Arch.Suffix == 0 {
-		return im.Arch.Number <= gpu.Number
+func (e Entry) surelyLoads(gpu Arch) bool {
+	if e.Kind != Cubin && e.Arch.Suffix == 0 {
+		return e.Arch.Number <= gpu.Number
 	}
-	return im.Arch.renamed(gpu) == im.Arch
+	return e.Arch.renamed(gpu) == e.Arch
 }
 
 // mayCrossTegra reports whether the entry is a cubin that only the line between
 // Tegra and other parts keeps from gpu. nvlink refuses it, but a driver may not.
 // sm_101 is in no family with its neighbours, which is why it was renamed.
-func (im Image) mayCrossTegra(gpu Arch) bool {
-	own := im.Arch
-	return im.Kind == Cubin && own.Suffix != Specific && own.Major() == gpu.Major() && own.Number < gpu.Number &&
+func (e Entry) mayCrossTegra(gpu Arch) bool {
+	own := e.Arch
+	return e.Kind == Cubin && own.Suffix != Specific && own.Major() == gpu.Major() && own.Number < gpu.Number &&
 		(own.IsTegra() || gpu.IsTegra()) && own.Number != 101 && gpu.Number != 101
 }
 
@@ -59,15 +59,15 @@ func (im Image) mayCrossTegra(gpu Arch) bool {
 // which the driver takes gpu's code: the nearest cubins that fit, or else the
 // newest PTX, or else the newest Tile IR. Where its choice is not certain, all
 // candidates are returned. It is empty if nothing runs on gpu.
-func Loads(images []Image, gpu Arch) []int {
-	chosen, floor := nearest(images, Cubin, gpu)
+func Loads(entries []Entry, gpu Arch) []int {
+	chosen, floor := nearest(entries, Cubin, gpu)
 	if floor == 0 {
-		ptx, _ := nearest(images, PTX, gpu)
+		ptx, _ := nearest(entries, PTX, gpu)
 		chosen = append(chosen, ptx...)
 		slices.Sort(chosen)
 	}
 	if len(chosen) == 0 {
-		chosen, _ = nearest(images, TileIR, gpu)
+		chosen, _ = nearest(entries, TileIR, gpu)
 	}
 	return chosen
 }
@@ -76,20 +76,20 @@ func Loads(images []Image, gpu Arch) []int {
 // every newer one that might, and the number of the former or 0. Suffixed code
 // beats plain code of the same number; how it fares against a higher number is
 // unknown, so the newest stays.
-func nearest(images []Image, kind Kind, gpu Arch) (chosen []int, floor int) {
+func nearest(entries []Entry, kind Kind, gpu Arch) (chosen []int, floor int) {
 	suffixedFloor := 0
-	for _, im := range images {
-		if im.Kind != kind || !im.RunsOn(gpu) || !im.surelyLoads(gpu) {
+	for _, e := range entries {
+		if e.Kind != kind || !e.RunsOn(gpu) || !e.surelyLoads(gpu) {
 			continue
 		}
-		floor = max(floor, im.Arch.Number)
-		if im.Arch.Suffix != 0 {
-			suffixedFloor = max(suffixedFloor, im.Arch.Number)
+		floor = max(floor, e.Arch.Number)
+		if e.Arch.Suffix != 0 {
+			suffixedFloor = max(suffixedFloor, e.Arch.Number)
 		}
 	}
-	for i, im := range images {
-		number := im.Arch.renamed(gpu).Number
-		if im.Kind == kind && im.RunsOn(gpu) && (number >= floor || im.Arch.Suffix != 0 && number >= suffixedFloor) {
+	for i, e := range entries {
+		number := e.Arch.renamed(gpu).Number
+		if e.Kind == kind && e.RunsOn(gpu) && (number >= floor || e.Arch.Suffix != 0 && number >= suffixedFloor) {
 			chosen = append(chosen, i)
 		}
 	}
@@ -101,15 +101,15 @@ func nearest(images []Image, kind Kind, gpu Arch) (chosen []int, floor int) {
 // load, the PTX that the list names, LTO IR that fits, Tile IR that is not too new,
 // and every kind that cannot be judged. A list that [List.IsAll] needs everything.
 // For a fatbin that may still be linked, use [List.NeedsToLink].
-func (l List) Needs(images []Image) []int {
-	whole := l.IsAll() || slices.ContainsFunc(images, func(im Image) bool { return im.Kind == kindIndex })
+func (l List) Needs(entries []Entry) []int {
+	whole := l.IsAll() || slices.ContainsFunc(entries, func(e Entry) bool { return e.Kind == kindIndex })
 	var keep []int
-	for i, im := range images {
-		if whole || l.wants(im) {
+	for i, e := range entries {
+		if whole || l.wants(e) {
 			keep = append(keep, i)
 		}
 	}
-	keep = append(keep, l.takes(images)...)
+	keep = append(keep, l.takes(entries)...)
 	slices.Sort(keep)
 	return slices.Compact(keep)
 }
@@ -118,22 +118,22 @@ func (l List) Needs(images []Image) []int {
 // Asked for sm_100a, it chooses as a driver does. Asked for sm_100 or sm_100f, it
 // passes over sm_100a code, and takes the best of the rest. It also passes over
 // the architectures that its own release of CUDA lacks.
-func (l List) NeedsToLink(images []Image) []int {
-	keep := l.Needs(images)
+func (l List) NeedsToLink(entries []Entry) []int {
+	keep := l.Needs(entries)
 	// Besides the GPU's own, a linker may know none of the uncommon architectures, or any one of them.
 	choices := []int{0}
 	for _, n := range uncommon {
-		if slices.ContainsFunc(images, func(im Image) bool { return im.Arch.Number == n }) {
+		if slices.ContainsFunc(entries, func(e Entry) bool { return e.Arch.Number == n }) {
 			choices = append(choices, n)
 		}
 	}
 	for _, t := range l {
 		for _, knows := range choices {
-			readable, _ := hide(images, func(im Image) bool {
-				n := im.Arch.Number
+			readable, _ := hide(entries, func(e Entry) bool {
+				n := e.Arch.Number
 				return n != knows && n != t.Arch.Number && slices.Contains(uncommon, n)
 			})
-			portable, _ := hide(readable, func(im Image) bool { return im.Arch.Suffix == Specific })
+			portable, _ := hide(readable, func(e Entry) bool { return e.Arch.Suffix == Specific })
 			keep = append(keep, List{t}.takes(readable)...)
 			keep = append(keep, List{t}.takes(portable)...)
 		}
@@ -143,10 +143,10 @@ func (l List) NeedsToLink(images []Image) []int {
 }
 
 // takes returns the candidates of each GPU, also for a driver or a linker that is too old to read groups.
-func (l List) takes(images []Image) (taken []int) {
-	ungrouped, hidden := hide(images, func(im Image) bool { return im.Group != 0 })
+func (l List) takes(entries []Entry) (taken []int) {
+	ungrouped, hidden := hide(entries, func(e Entry) bool { return e.Group != 0 })
 	for _, t := range l {
-		taken = append(taken, candidates(images, t.Arch.GPU())...)
+		taken = append(taken, candidates(entries, t.Arch.GPU())...)
 		if hidden {
 			taken = append(taken, candidates(ungrouped, t.Arch.GPU())...)
 		}
@@ -156,14 +156,14 @@ func (l List) takes(images []Image) (taken []int) {
 
 // hide returns the entries as a reader sees them that passes over some, and whether
 // there are any. Each keeps its position.
-func hide(images []Image, passedOver func(Image) bool) ([]Image, bool) {
-	if !slices.ContainsFunc(images, passedOver) {
-		return images, false
+func hide(entries []Entry, passedOver func(Entry) bool) ([]Entry, bool) {
+	if !slices.ContainsFunc(entries, passedOver) {
+		return entries, false
 	}
-	seen := slices.Clone(images)
-	for i, im := range seen {
-		if passedOver(im) {
-			seen[i] = Image{}
+	seen := slices.Clone(entries)
+	for i, e := range seen {
+		if passedOver(e) {
+			seen[i] = Entry{}
 		}
 	}
 	return seen, true
@@ -171,17 +171,17 @@ func hide(images []Image, passedOver func(Image) bool) ([]Image, bool) {
 
 // candidates returns every cubin and PTX that a driver or nvlink may take for
 // gpu: the nearest cubins, and what is newer and may be preferred to them.
-func candidates(images []Image, gpu Arch) []int {
-	chosen, cubinFloor := nearest(images, Cubin, gpu)
-	ptx, _ := nearest(images, PTX, gpu)
+func candidates(entries []Entry, gpu Arch) []int {
+	chosen, cubinFloor := nearest(entries, Cubin, gpu)
+	ptx, _ := nearest(entries, PTX, gpu)
 	for _, i := range ptx {
 		// nvlink takes compute_86 over sm_80. Whether the driver does is unknown.
-		if images[i].Arch.renamed(gpu).Number > cubinFloor {
+		if entries[i].Arch.renamed(gpu).Number > cubinFloor {
 			chosen = append(chosen, i)
 		}
 	}
-	for i, im := range images {
-		if im.mayCrossTegra(gpu) && im.Arch.Number > cubinFloor {
+	for i, e := range entries {
+		if e.mayCrossTegra(gpu) && e.Arch.Number > cubinFloor {
 			chosen = append(chosen, i)
 		}
 	}
@@ -198,17 +198,17 @@ func (l List) IsAll() bool {
 }
 
 // wants reports whether an entry stays even if no GPU of the list loads it.
-func (l List) wants(im Image) bool {
-	switch im.Kind {
+func (l List) wants(e Entry) bool {
+	switch e.Kind {
 	case Cubin:
 		return false
 	case PTX:
-		return slices.ContainsFunc(l, func(t Target) bool { return t.PTX && t.Arch.Number == im.Arch.Number })
+		return slices.ContainsFunc(l, func(t Target) bool { return t.PTX && t.Arch.Number == e.Arch.Number })
 	case LTO:
-		return slices.ContainsFunc(l, func(t Target) bool { return im.RunsOn(t.Arch) })
+		return slices.ContainsFunc(l, func(t Target) bool { return e.RunsOn(t.Arch) })
 	case TileIR:
 		// No tool shows when a driver prefers other code, nor that it heeds a suffix.
-		return slices.ContainsFunc(l, func(t Target) bool { return im.Arch.renamed(t.Arch).Number <= t.Arch.Number })
+		return slices.ContainsFunc(l, func(t Target) bool { return e.Arch.renamed(t.Arch).Number <= t.Arch.Number })
 	}
 	return true
 }

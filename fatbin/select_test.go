@@ -6,16 +6,16 @@ import (
 )
 
 // imagesNamed makes entries from names such as sm_90a, compute_80, lto_80 and index.
-func imagesNamed(t *testing.T, names string) (images []Image) {
+func entriesNamed(t *testing.T, names string) (entries []Entry) {
 	for name := range strings.FieldsSeq(names) {
 		prefix, arch, _ := strings.Cut(name, "_")
-		im := Image{Kind: map[string]Kind{"sm": Cubin, "compute": PTX, "lto": LTO, "kind-0x20": kindIndex, "kind-0x10": 0x10, "tileir": TileIR}[prefix]}
-		if err := im.Arch.UnmarshalText([]byte(arch)); err != nil {
+		e := Entry{Kind: map[string]Kind{"sm": Cubin, "compute": PTX, "lto": LTO, "kind-0x20": kindIndex, "kind-0x10": 0x10, "tileir": TileIR}[prefix]}
+		if err := e.Arch.UnmarshalText([]byte(arch)); err != nil {
 			t.Fatal(err)
 		}
-		images = append(images, im)
+		entries = append(entries, e)
 	}
-	return images
+	return entries
 }
 
 func TestNeeds(t *testing.T) {
@@ -52,10 +52,10 @@ func TestNeeds(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		images := imagesNamed(t, c.has)
+		entries := entriesNamed(t, c.has)
 		var got []string
-		for _, i := range list.Needs(images) {
-			got = append(got, images[i].String())
+		for _, i := range list.Needs(entries) {
+			got = append(got, entries[i].String())
 		}
 		if strings.Join(got, " ") != c.want {
 			t.Errorf("%s: of %s, %v needs %q; want %q", c.why, c.has, list, got, c.want)
@@ -79,10 +79,10 @@ func TestNeedsToLink(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		images := imagesNamed(t, c.has)
+		entries := entriesNamed(t, c.has)
 		var got []string
-		for _, i := range list.NeedsToLink(images) {
-			got = append(got, images[i].String())
+		for _, i := range list.NeedsToLink(entries) {
+			got = append(got, entries[i].String())
 		}
 		if strings.Join(got, " ") != c.want {
 			t.Errorf("of %s, a linker for %v needs %q; want %q", c.has, list, got, c.want)

@@ -165,11 +165,11 @@ func hipChanges(before, after *account) (changes []CodeChange) {
 }
 
 func codeChanges(before, after *account) []CodeChange {
-	sizes := func(a *account) map[fatbin.Image]int64 {
-		sums := map[fatbin.Image]int64{}
+	sizes := func(a *account) map[fatbin.Entry]int64 {
+		sums := map[fatbin.Entry]int64{}
 		for _, c := range a.fatbins {
 			for _, e := range c.Entries {
-				sums[fatbin.Image{Kind: e.Kind, Arch: e.Arch}] += e.Size
+				sums[fatbin.Entry{Kind: e.Kind, Arch: e.Arch}] += e.Size
 			}
 		}
 		return sums
@@ -178,7 +178,7 @@ func codeChanges(before, after *account) []CodeChange {
 	either := maps.Clone(old)
 	maps.Copy(either, now)
 	changes := []CodeChange{}
-	for _, code := range slices.SortedFunc(maps.Keys(either), fatbin.Image.CompareCode) {
+	for _, code := range slices.SortedFunc(maps.Keys(either), fatbin.Entry.CompareCode) {
 		changes = append(changes, CodeChange{code.String(), Change{old[code], now[code]}})
 	}
 	return changes

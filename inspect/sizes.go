@@ -49,7 +49,7 @@ type Breakdown struct {
 	Size int64 `json:"size"`
 	// HostSize is all that is not in Code or HIP.
 	HostSize int64     `json:"host_size"`
-	Fatbins  int       `json:"containers"`
+	Fatbins  int       `json:"fatbins"`
 	Code     []Code    `json:"code"`
 	Variants []Variant `json:"variants"`
 	// EmbeddedCubins is how many of the entries in Code are plain arrays, which thinning leaves in place.
@@ -64,7 +64,7 @@ type Code struct {
 	Name    string      `json:"name"`
 	Kind    string      `json:"kind"`
 	Arch    fatbin.Arch `json:"arch"`
-	Entries int         `json:"images"`
+	Entries int         `json:"entries"`
 	Size    int64       `json:"size"`
 }
 
@@ -171,7 +171,7 @@ func breakdownOf(ctx context.Context, list fatbin.List, files ...*scan.File) Bre
 	}
 	sum.HostSize = sum.Size
 	for _, code := range scan.Inventory(files...) {
-		sum.Code = append(sum.Code, Code{code.String(), code.Kind.String(), code.Arch, code.Images, code.Size})
+		sum.Code = append(sum.Code, Code{code.String(), code.Kind.String(), code.Arch, code.Entries, code.Size})
 		sum.HostSize -= code.Size
 	}
 	for _, code := range sum.HIP {

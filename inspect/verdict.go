@@ -61,7 +61,7 @@ type Finding struct {
 	GPU     fatbin.Arch  `json:"gpu"`
 	Verdict Verdict      `json:"verdict"`
 	Reasons []string     `json:"reasons"`
-	Fatbins FatbinCounts `json:"containers"`
+	Fatbins FatbinCounts `json:"fatbins"`
 	// Lost is set if thinning took kernels that the GPU had in this file.
 	Lost bool `json:"lost,omitempty"`
 	// PTXSize is how much PTX the driver would compile, as it is stored.

@@ -142,7 +142,7 @@ func (p Project) archOf(g Group) (built, required fatbin.List) {
 }
 
 func runsOn(t fatbin.Target, gpu fatbin.Arch) bool {
-	code := fatbin.Image{Kind: fatbin.Cubin, Arch: t.Arch}
+	code := fatbin.Entry{Kind: fatbin.Cubin, Arch: t.Arch}
 	if t.PTX {
 		code.Kind = fatbin.PTX
 	}

@@ -42,15 +42,15 @@ func (u *unit) checkObject(o object.Object, required fatbin.List) error {
 	}
 	for _, c := range o.Fatbins {
 		for _, target := range required {
-			if len(c.Images) == 0 || slices.ContainsFunc(c.Images, func(im fatbin.Image) bool { return u.usable(im, target) }) {
+			if len(c.Entries) == 0 || slices.ContainsFunc(c.Entries, func(e fatbin.Entry) bool { return u.usable(e, target) }) {
 				continue
 			}
 			var has []string
-			for _, im := range c.Images {
-				has = append(has, im.String())
+			for _, e := range c.Entries {
+				has = append(has, e.String())
 			}
 			remedy := "rebuild it for that, change arch, or put it in a [[library.group]] with an arch of its own"
-			if !u.LTO && slices.ContainsFunc(c.Images, func(im fatbin.Image) bool { return im.Kind == fatbin.LTO }) {
+			if !u.LTO && slices.ContainsFunc(c.Entries, func(e fatbin.Entry) bool { return e.Kind == fatbin.LTO }) {
 				remedy = "set lto = true, " + remedy
 			}
 			return fmt.Errorf("%s has no device code for %v (it has %s), so its kernels would be missing there; %s",
@@ -62,6 +62,6 @@ func (u *unit) checkObject(o object.Object, required fatbin.List) error {
 
 // usable reports whether an image can supply a target. A target that asks for
 // PTX is meant for later GPUs too, which only PTX reaches.
-func (u *unit) usable(im fatbin.Image, target fatbin.Target) bool {
-	return im.RunsOn(target.Arch.GPU()) && (im.Kind == fatbin.PTX || !target.PTX && (im.Kind != fatbin.LTO || u.LTO))
+func (u *unit) usable(e fatbin.Entry, target fatbin.Target) bool {
+	return e.RunsOn(target.Arch.GPU()) && (e.Kind == fatbin.PTX || !target.PTX && (e.Kind != fatbin.LTO || u.LTO))
 }

@@ -137,7 +137,7 @@ func (p *project) describeOpenCL() (programs []Program) {
 		if len(programs) == 0 || programs[len(programs)-1].Name != b.program.Name {
 			programs = append(programs, Program{Name: b.program.Name, Format: string(b.program.Format)})
 		}
-		entry := fatbin.Image{Kind: fatbin.Cubin, Arch: b.gpu}
+		entry := fatbin.Entry{Kind: fatbin.Cubin, Arch: b.gpu}
 		if b.program.Format == opencl.PTX {
 			entry.Kind = fatbin.PTX
 		}

@@ -35,7 +35,7 @@ func (l *libraryRelease) isMeantFor(i int, gpu fatbin.Arch) bool {
 		targets = l.arch.For(l.arch.GPUs()[i-1])
 	}
 	return slices.ContainsFunc(targets, func(t fatbin.Target) bool {
-		cubin, ptx := fatbin.Image{Kind: fatbin.Cubin, Arch: t.Arch}, fatbin.Image{Kind: fatbin.PTX, Arch: t.Arch}
+		cubin, ptx := fatbin.Entry{Kind: fatbin.Cubin, Arch: t.Arch}, fatbin.Entry{Kind: fatbin.PTX, Arch: t.Arch}
 		return cubin.RunsOn(gpu) || t.PTX && ptx.RunsOn(gpu)
 	})
 }
@@ -63,7 +63,7 @@ func (l *libraryRelease) gap(gpu fatbin.Arch) (n int) {
 	}
 	holdsKernels := l.fat.HoldsKernels()
 	for r, c := range l.fat.Fatbins() {
-		if holdsKernels(r, c) && len(c.Images) > 0 && len(fatbin.Loads(c.Images, gpu)) == 0 && l.isNarrow(c.Images) {
+		if holdsKernels(r, c) && len(c.Entries) > 0 && len(fatbin.Loads(c.Entries, gpu)) == 0 && l.isNarrow(c.Entries) {
 			n++
 		}
 	}
@@ -73,11 +73,11 @@ func (l *libraryRelease) gap(gpu fatbin.Arch) (n int) {
 // isNarrow reports whether a fatbin is surely not one of those that were built
 // for the whole list: it leaves out a GPU of the list, or has an architecture
 // that only a group names.
-func (l *libraryRelease) isNarrow(entries []fatbin.Image) bool {
+func (l *libraryRelease) isNarrow(entries []fatbin.Entry) bool {
 	names := func(list fatbin.List, arch fatbin.Arch) bool {
 		return slices.ContainsFunc(list, func(t fatbin.Target) bool { return t.Arch == arch })
 	}
-	ofGroup := func(entry fatbin.Image) bool {
+	ofGroup := func(entry fatbin.Entry) bool {
 		return !names(l.arch, entry.Arch) && names(slices.Concat(l.groups...), entry.Arch)
 	}
 	// A target that has only PTX finds nothing in the result of any device link.

@@ -135,7 +135,7 @@ func (v LoaderVariant) name() string {
 // driver is sure to take a cubin of its architecture. If not, the fat library
 // may hold a better one, and spare a compilation of PTX that can take minutes.
 func (v LoaderVariant) suits(gpu fatbin.Arch) bool {
-	cubinOrPTX := []fatbin.Image{{Kind: fatbin.Cubin, Arch: v.Arch.GPU()}, {Kind: fatbin.PTX, Arch: gpu}}
+	cubinOrPTX := []fatbin.Entry{{Kind: fatbin.Cubin, Arch: v.Arch.GPU()}, {Kind: fatbin.PTX, Arch: gpu}}
 	return (v.fat() || slices.Equal(fatbin.Loads(cubinOrPTX, gpu), []int{0})) && v.Serves(gpu)
 }
 

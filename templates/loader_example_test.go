@@ -10,7 +10,7 @@ import (
 )
 
 func ExampleLoaderPython() {
-	cubin := fatbin.Image{Kind: fatbin.Cubin, Arch: fatbin.Arch{Number: 120}}
+	cubin := fatbin.Entry{Kind: fatbin.Cubin, Arch: fatbin.Arch{Number: 120}}
 	module, err := templates.LoaderPython(templates.Loader{
 		Name:     "blur",
 		Variants: []templates.LoaderVariant{{Path: "sm_120/libblur.so", Arch: cubin.Arch, Serves: cubin.RunsOn}},

@@ -14,7 +14,7 @@ import (
 )
 
 // loaderContents gives the images in each variant of the library under test.
-var loaderContents = map[string][]fatbin.Image{
+var loaderContents = map[string][]fatbin.Entry{
 	"sm_75":  loaderImages("sm_75", "compute_75"),
 	"sm_80":  loaderImages("sm_80"),
 	"sm_86":  loaderImages("sm_86"),
@@ -24,30 +24,30 @@ var loaderContents = map[string][]fatbin.Image{
 	"fat":    loaderImages("sm_70", "sm_75", "compute_75", "sm_80", "sm_86", "sm_90a", "sm_100f", "sm_120"),
 }
 
-func loaderImages(names ...string) (images []fatbin.Image) {
+func loaderImages(names ...string) (entries []fatbin.Entry) {
 	for _, name := range names {
-		image := fatbin.Image{Kind: fatbin.Cubin}
+		entry := fatbin.Entry{Kind: fatbin.Cubin}
 		name, ptx := strings.CutPrefix(name, "compute_")
 		if ptx {
-			image.Kind = fatbin.PTX
+			entry.Kind = fatbin.PTX
 		}
-		if err := image.Arch.UnmarshalText([]byte(name)); err != nil {
+		if err := entry.Arch.UnmarshalText([]byte(name)); err != nil {
 			panic(err)
 		}
-		images = append(images, image)
+		entries = append(entries, entry)
 	}
-	return images
+	return entries
 }
 
 func loaderForBlur() templates.Loader {
 	l := templates.Loader{Name: "blur"}
-	for name, images := range loaderContents {
+	for name, entries := range loaderContents {
 		v := templates.LoaderVariant{
 			Path:   name + "/libblur.so",
-			Serves: func(gpu fatbin.Arch) bool { return len(fatbin.Loads(images, gpu)) > 0 },
+			Serves: func(gpu fatbin.Arch) bool { return len(fatbin.Loads(entries, gpu)) > 0 },
 		}
 		if name != "fat" {
-			v.Arch = images[0].Arch.GPU()
+			v.Arch = entries[0].Arch.GPU()
 		}
 		l.Variants = append(l.Variants, v)
 	}

@@ -116,13 +116,13 @@ Install one that serves this GPU.
 		for n := 20; n <= 999; n++ {
 			gpus = append(gpus, fatbin.Arch{Number: n}.String())
 		}
-		for name, images := range loaderContents {
+		for name, entries := range loaderContents {
 			got := strings.Fields(rig.run(t, nil, append([]string{installVariants(t, built, name)}, gpus...)...).Stdout)
 			if len(got) != len(gpus) {
 				t.Fatalf("%d answers for %d GPUs", len(got), len(gpus))
 			}
 			for i, answer := range got {
-				runs := len(fatbin.Loads(images, fatbin.Arch{Number: 20 + i})) > 0
+				runs := len(fatbin.Loads(entries, fatbin.Arch{Number: 20 + i})) > 0
 				if runs != (answer == name+"/libblur.so") {
 					t.Errorf("%s on %s: the loaders answer %s, but fatbin says %v", name, gpus[i], answer, runs)
 				}

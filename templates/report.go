@@ -71,7 +71,7 @@ type reportHIP struct {
 
 type reportCode struct {
 	Name, Kind, Arch string
-	Images           int
+	Entries          int
 	Size             int64
 }
 

@@ -19,7 +19,7 @@ const page = 4096
 
 // An entry is one that stays, with the bytes that it is written as.
 type entry struct {
-	fatbin.Image
+	fatbin.Entry
 	recoded []byte // nil if it is copied from the input
 }
 
@@ -68,10 +68,10 @@ func (p *planner) fatbins(ctx context.Context, f *scan.File) (bodies, error) {
 	for r, c := range f.Fatbins() {
 		d := &draft{file: f, region: r, fatbin: c, mayGrow: c.Hold == scan.Movable && (f.Linked() || allMovable)}
 		for _, i := range choose(r, c) {
-			if i < 0 || i >= len(c.Images) {
-				return nil, fmt.Errorf("Options.Keep chose entry %d of %d", i, len(c.Images))
+			if i < 0 || i >= len(c.Entries) {
+				return nil, fmt.Errorf("Options.Keep chose entry %d of %d", i, len(c.Entries))
 			}
-			d.entries = append(d.entries, entry{Image: c.Images[i]})
+			d.entries = append(d.entries, entry{Entry: c.Entries[i]})
 		}
 		keepsZstd := p.keepsZstd(d)
 		spare := c.Size - sizeOf(d.entries)
@@ -130,7 +130,7 @@ func (p *planner) embedded(f *scan.File) (map[*scan.Fatbin]bool, error) {
 func (p *planner) chooser(f *scan.File) func(*scan.Region, *scan.Fatbin) []int {
 	if p.Keep != nil {
 		return func(r *scan.Region, c *scan.Fatbin) []int {
-			return p.Keep(slices.Clone(c.Images), r.Role == scan.Relocatable)
+			return p.Keep(slices.Clone(c.Entries), r.Role == scan.Relocatable)
 		}
 	}
 	list := slices.Clone(p.Targets)
@@ -141,8 +141,8 @@ func (p *planner) chooser(f *scan.File) func(*scan.Region, *scan.Fatbin) []int {
 	needs := f.Needs(list)
 	return func(r *scan.Region, c *scan.Fatbin) []int {
 		keep := needs(r, c)
-		for i, im := range c.Images {
-			if p.KeepPTX && (im.Kind == fatbin.PTX || im.Kind == fatbin.TileIR) {
+		for i, e := range c.Entries {
+			if p.KeepPTX && (e.Kind == fatbin.PTX || e.Kind == fatbin.TileIR) {
 				keep = append(keep, i)
 			}
 		}
@@ -189,7 +189,7 @@ func (p *planner) recodeAll(ctx context.Context, drafts []*draft) error {
 // undoes zstd whatever the size, since the point is to run on older drivers.
 func (p *planner) compress(ctx context.Context, d *draft) error {
 	for i, e := range d.entries {
-		mustRecode := p.forbids(e.Image)
+		mustRecode := p.forbids(e.Entry)
 		if !mustRecode && (e.Compression >= p.Compress || e.Obfuscated || e.Kind == fatbin.LTO) || e.recoded != nil || e.Group != 0 {
 			continue
 		}
@@ -208,12 +208,12 @@ func (p *planner) compress(ctx context.Context, d *draft) error {
 }
 
 // forbids reports whether an entry is stored in a way that the variant must not need.
-func (p *planner) forbids(e fatbin.Image) bool {
+func (p *planner) forbids(e fatbin.Entry) bool {
 	return p.Compress == fatbin.LZ4 && e.Compression == fatbin.Zstd
 }
 
 func (p *planner) keepsZstd(d *draft) bool {
-	return slices.ContainsFunc(d.entries, func(e entry) bool { return p.forbids(e.Image) })
+	return slices.ContainsFunc(d.entries, func(e entry) bool { return p.forbids(e.Entry) })
 }
 
 func zstdStays(r *scan.Region, c *scan.Fatbin, why string) error {
@@ -222,7 +222,7 @@ func zstdStays(r *scan.Region, c *scan.Fatbin, why string) error {
 
 // body returns the fatbin's new contents, or nil if they are the old ones.
 func (d *draft) body() *splice.Plan {
-	if slices.EqualFunc(d.entries, d.fatbin.Images, func(e entry, im fatbin.Image) bool { return e.recoded == nil && e.Image == im }) {
+	if slices.EqualFunc(d.entries, d.fatbin.Entries, func(e entry, im fatbin.Entry) bool { return e.recoded == nil && e.Entry == im }) {
 		return nil
 	}
 	if d.file.Estimating {

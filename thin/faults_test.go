@@ -13,7 +13,7 @@ import (
 
 // A plannerFault spoils one stage of planning a linked file for sm_86.
 type plannerFault struct {
-	keep   func(fatbin.Image) bool
+	keep   func(fatbin.Entry) bool
 	change func(*scan.File, *splice.Change)
 	want   string // in the error
 }
@@ -29,7 +29,7 @@ func (fault plannerFault) plan(t *testing.T, name string) *Plan {
 	}
 	p := planner{Options: Options{Targets: targets(t, "86")}}
 	if fault.keep != nil {
-		p.Keep = func(entries []fatbin.Image, _ bool) (kept []int) {
+		p.Keep = func(entries []fatbin.Entry, _ bool) (kept []int) {
 			for i, e := range entries {
 				if fault.keep(e) {
 					kept = append(kept, i)
@@ -66,8 +66,8 @@ func (fault plannerFault) plan(t *testing.T, name string) *Plan {
 func TestPlannerFaultsAreStopped(t *testing.T) {
 	for name, fault := range map[string]plannerFault{
 		"none":            {},
-		"nothing kept":    {keep: func(fatbin.Image) bool { return false }, want: "is missing, which sm_86 needs"},
-		"the wrong minor": {keep: func(e fatbin.Image) bool { return e.Arch.Number == 80 }, want: "sm_86 entry is missing"},
+		"nothing kept":    {keep: func(fatbin.Entry) bool { return false }, want: "is missing, which sm_86 needs"},
+		"the wrong minor": {keep: func(e fatbin.Entry) bool { return e.Arch.Number == 80 }, want: "sm_86 entry is missing"},
 		"a stale wrapper": {want: "wrapper", change: func(_ *scan.File, c *splice.Change) {
 			c.Edits = slices.DeleteFunc(c.Edits, func(e splice.Edit) bool { return e.Size == 8 })
 		}},

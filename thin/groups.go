@@ -36,8 +36,8 @@ func (p *planner) regroup(ctx context.Context, d *draft) (err error) {
 }
 
 // shrinkGroup returns the entries for the members of one group that stay. The first has the bytes of all.
-func (p *planner) shrinkGroup(d *draft, members []fatbin.Image) ([]entry, error) {
-	whole := membersOf(d.fatbin.Images, members[0].Group)
+func (p *planner) shrinkGroup(d *draft, members []fatbin.Entry) ([]entry, error) {
+	whole := membersOf(d.fatbin.Entries, members[0].Group)
 	stored := members[0].Compression
 	mustRecode := p.forbids(members[0])
 	if mustRecode {
@@ -50,9 +50,9 @@ func (p *planner) shrinkGroup(d *draft, members []fatbin.Image) ([]entry, error)
 		return nil, err
 	}
 	entries := make([]entry, len(members))
-	for i, im := range members {
-		im.Compression = stored
-		entries[i] = entry{Image: im, recoded: []byte{}}
+	for i, e := range members {
+		e.Compression = stored
+		entries[i] = entry{Entry: e, recoded: []byte{}}
 	}
 	entries[0].recoded = group
 	// nvcc may have compressed harder than cuthin does.
@@ -63,12 +63,12 @@ func (p *planner) shrinkGroup(d *draft, members []fatbin.Image) ([]entry, error)
 }
 
 // membersOf returns the entries of a fatbin that lie in the group at an offset.
-func membersOf(images []fatbin.Image, group int64) (members []entry) {
-	i, _ := slices.BinarySearchFunc(images, group, func(im fatbin.Image, offset int64) int {
-		return cmp.Compare(im.Offset, offset)
+func membersOf(entries []fatbin.Entry, group int64) (members []entry) {
+	i, _ := slices.BinarySearchFunc(entries, group, func(e fatbin.Entry, offset int64) int {
+		return cmp.Compare(e.Offset, offset)
 	})
-	for ; i < len(images) && images[i].Group == group; i++ {
-		members = append(members, entry{Image: images[i]})
+	for ; i < len(entries) && entries[i].Group == group; i++ {
+		members = append(members, entry{Entry: entries[i]})
 	}
 	return members
 }

@@ -76,12 +76,12 @@ const emptiedEarlier = "an earlier run of thinning or pruning emptied all its fa
 func (p *planner) count(d *draft) {
 	// In a linked file, the result of the device link stands for its inputs.
 	holdsKernels := !d.fatbin.Idle && !(d.file.Linked() && d.region.Role == scan.Relocatable)
-	if holdsKernels && len(d.entries) == 0 && len(d.fatbin.Images) > 0 {
+	if holdsKernels && len(d.entries) == 0 && len(d.fatbin.Entries) > 0 {
 		p.emptied++
 	}
 	jits := func(gpu fatbin.Arch) bool {
-		images := headersOf(d.entries)
-		return slices.ContainsFunc(fatbin.Loads(images, gpu), func(i int) bool { return images[i].Kind == fatbin.PTX })
+		entries := headersOf(d.entries)
+		return slices.ContainsFunc(fatbin.Loads(entries, gpu), func(i int) bool { return entries[i].Kind == fatbin.PTX })
 	}
 	if d.leftAsPTX != "" && p.Precompile != nil && slices.ContainsFunc(p.Targets.GPUs(), jits) {
 		if p.leftAsPTX == nil {

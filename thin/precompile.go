@@ -68,15 +68,15 @@ func (p *planner) precompile(ctx context.Context, d *draft) error {
 	return nil
 }
 
-func headersOf(entries []entry) []fatbin.Image {
-	images := make([]fatbin.Image, len(entries))
+func headersOf(entries []entry) []fatbin.Entry {
+	images := make([]fatbin.Entry, len(entries))
 	for i, e := range entries {
-		images[i] = e.Image
+		images[i] = e.Entry
 	}
 	return images
 }
 
-func (p *planner) compile(ctx context.Context, d *draft, ptx fatbin.Image, options string, gpu fatbin.Arch) (entry, error) {
+func (p *planner) compile(ctx context.Context, d *draft, ptx fatbin.Entry, options string, gpu fatbin.Arch) (entry, error) {
 	text, err := ptx.Payload(d.file.R)
 	if err != nil {
 		return entry{}, err
@@ -94,10 +94,10 @@ func (p *planner) compile(ctx context.Context, d *draft, ptx fatbin.Image, optio
 	if err != nil {
 		return entry{}, fmt.Errorf("the compiler's result: %w", err)
 	}
-	if len(c.Images) != 1 || c.Images[0].Kind != fatbin.Cubin || c.Images[0].Arch != arch {
-		return entry{}, fmt.Errorf("the compiler returned %v, not one cubin for %v", c.Images, arch)
+	if len(c.Entries) != 1 || c.Entries[0].Kind != fatbin.Cubin || c.Entries[0].Arch != arch {
+		return entry{}, fmt.Errorf("the compiler returned %v, not one cubin for %v", c.Entries, arch)
 	}
-	cubin := entry{Image: c.Images[0]}
+	cubin := entry{Entry: c.Entries[0]}
 	code, err := cubin.Payload(r)
 	if err != nil {
 		return entry{}, err

@@ -66,14 +66,14 @@ func (p *planner) noteLoss(f *scan.File, bodies bodies) (dropped bool, err error
 		return len(bodies) > 0, nil // the contents are only of the right size
 	}
 	kept := serve.Kept{}
-	sameCode := func(a, b fatbin.Image) bool { return a.Kind == b.Kind && a.Arch == b.Arch }
+	sameCode := func(a, b fatbin.Entry) bool { return a.Kind == b.Kind && a.Arch == b.Arch }
 	for c, body := range bodies {
 		fresh, err := fatbin.Read(body, 0, body.Size())
 		if err != nil {
 			return false, err
 		}
-		if !slices.EqualFunc(c.Images, fresh.Images, sameCode) {
-			kept[c] = fresh.Images
+		if !slices.EqualFunc(c.Entries, fresh.Entries, sameCode) {
+			kept[c] = fresh.Entries
 		}
 	}
 	if len(kept) > 0 {

@@ -54,7 +54,7 @@ type Options struct {
 	// Keep, if set, takes the place of Targets and KeepPTX, and of their
 	// promise. It returns the positions, in order, of a fatbin's entries that
 	// stay. It is told whether the fatbin is input to a device link.
-	Keep func(images []fatbin.Image, relocatable bool) []int
+	Keep func(entries []fatbin.Entry, relocatable bool) []int
 }
 
 // An UnservedError says that nothing in a file runs on some GPUs.
@@ -133,7 +133,7 @@ func (in *Input) Emptied() bool {
 	// The driver can fill an empty device link from its inputs.
 	for leaf := range in.file.Leaves() {
 		for r, c := range leaf.Fatbins() {
-			if r.Role == scan.Relocatable && len(c.Images) > 0 {
+			if r.Role == scan.Relocatable && len(c.Entries) > 0 {
 				return false
 			}
 		}
@@ -148,8 +148,8 @@ func (in *Input) Serves(gpu fatbin.Arch) bool {
 
 // Codes returns each kind and architecture of the input's device code once, as
 // an entry that has no other field set: cubins first, oldest first.
-func (in *Input) Codes() []fatbin.Image {
-	var codes []fatbin.Image
+func (in *Input) Codes() []fatbin.Entry {
+	var codes []fatbin.Entry
 	for _, code := range scan.Inventory(in.whole()) {
 		codes = append(codes, code.Entry())
 	}

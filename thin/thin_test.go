@@ -67,8 +67,8 @@ func loaded(t rapid.TB, data []byte, gpu fatbin.Arch) (code [][]string) {
 	for leaf := range file.Leaves() {
 		for _, c := range leaf.Fatbins() {
 			var images []string
-			for _, i := range fatbin.Loads(c.Images, gpu) {
-				payload, err := c.Images[i].Payload(leaf.R)
+			for _, i := range fatbin.Loads(c.Entries, gpu) {
+				payload, err := c.Entries[i].Payload(leaf.R)
 				if err != nil {
 					t.Fatal(err)
 				}

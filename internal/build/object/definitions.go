@@ -64,26 +64,26 @@ func (d *DeviceCode) Add(path, name string, all bool) error {
 	})
 }
 
-func (d *DeviceCode) addFatbin(o Object, c fatbin.Container, r io.ReaderAt) error {
+func (d *DeviceCode) addFatbin(o Object, c fatbin.Fatbin, r io.ReaderAt) error {
 	read := false
-	for _, image := range c.Images {
-		if image.Kind != fatbin.Cubin && image.Kind != fatbin.PTX {
+	for _, entry := range c.Entries {
+		if entry.Kind != fatbin.Cubin && entry.Kind != fatbin.PTX {
 			continue
 		}
 		read = true
 		m := module{items: map[string]*item{}}
-		code, err := image.Payload(r)
-		if err == nil && image.Kind == fatbin.PTX {
+		code, err := entry.Payload(r)
+		if err == nil && entry.Kind == fatbin.PTX {
 			m.readPTX(string(code))
 		} else if err == nil {
 			err = m.readCubin(code)
 		}
 		if err != nil {
-			return fmt.Errorf("%v: %w", image, err)
+			return fmt.Errorf("%v: %w", entry, err)
 		}
-		d.addModule(o.Name, fmt.Sprint(image.Kind, image.Arch), m)
+		d.addModule(o.Name, fmt.Sprint(entry.Kind, entry.Arch), m)
 	}
-	if read || len(c.Images) == 0 {
+	if read || len(c.Entries) == 0 {
 		return nil
 	}
 	d.Open = true

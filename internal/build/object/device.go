@@ -28,7 +28,7 @@ func ReadDeviceSymbols(path string, o Object) (DeviceSymbols, error) {
 	}
 	defer f.Close()
 	for _, c := range o.Fatbins {
-		for _, entry := range c.Images {
+		for _, entry := range c.Entries {
 			code, err := entry.Payload(f)
 			if err == nil {
 				err = d.add(entry.Kind, code)

@@ -28,7 +28,7 @@ type Object struct {
 	// Undefined are the symbols that the host's code takes from elsewhere.
 	Undefined []string
 	// Fatbins hold its device code, whether or not that awaits a device link.
-	Fatbins []fatbin.Container
+	Fatbins []fatbin.Fatbin
 }
 
 // A Symbol is a global definition.
@@ -126,7 +126,7 @@ func (o *Object) findFatbins(r *io.SectionReader) error {
 		return fmt.Errorf("cannot be read: %w", err)
 	}
 	for _, c := range f.Fatbins() {
-		o.Fatbins = append(o.Fatbins, c.Container)
+		o.Fatbins = append(o.Fatbins, c.Fatbin)
 	}
 	return nil
 }

@@ -26,13 +26,13 @@ func (r *reader) read(l *Ledger, from io.ReaderAt, e *Entry, bare bool) error {
 	if e.Kind != fatbin.Cubin && e.Kind != fatbin.PTX {
 		return nil
 	}
-	if err := r.load(from, e.Image, bare); err != nil {
+	if err := r.load(from, e.Entry, bare); err != nil {
 		return err
 	}
 	if e.Kind == fatbin.PTX {
 		r.layout.ReadPTX(r.code)
 	} else if err := r.layout.ReadCubin(r.code); err != nil {
-		return fmt.Errorf("%v entry at %#x: %w", e.Image, e.Offset, err)
+		return fmt.Errorf("%v entry at %#x: %w", e.Entry, e.Offset, err)
 	}
 	if l.compress && !bare && e.Kind == fatbin.Cubin && e.Compression == fatbin.Raw {
 		packed, err := e.Recode(from, fatbin.Zstd, "")
@@ -45,19 +45,19 @@ func (r *reader) read(l *Ledger, from io.ReaderAt, e *Entry, bare bool) error {
 	return nil
 }
 
-func (r *reader) load(from io.ReaderAt, im fatbin.Image, bare bool) (err error) {
+func (r *reader) load(from io.ReaderAt, e fatbin.Entry, bare bool) (err error) {
 	if !bare {
-		r.code, err = im.AppendPayload(r.code[:0], from)
+		r.code, err = e.AppendPayload(r.code[:0], from)
 		return err
 	}
-	if im.Size > maxBare {
-		return fmt.Errorf("%v at %#x holds %d bytes of code; cuthin's limit is %d", im, im.Offset, im.Size, maxBare)
+	if e.Size > maxBare {
+		return fmt.Errorf("%v at %#x holds %d bytes of code; cuthin's limit is %d", e, e.Offset, e.Size, maxBare)
 	}
-	if int64(cap(r.code)) < im.Size {
-		r.code = make([]byte, max(int(im.Size), 2*cap(r.code)))
+	if int64(cap(r.code)) < e.Size {
+		r.code = make([]byte, max(int(e.Size), 2*cap(r.code)))
 	}
-	r.code = r.code[:im.Size]
-	return splice.ReadFull(from, r.code, im.Offset)
+	r.code = r.code[:e.Size]
+	return splice.ReadFull(from, r.code, e.Offset)
 }
 
 // divide shares out the entry's stored size. The shares are rounded as a running

@@ -54,7 +54,7 @@ type Fatbin struct {
 
 // An Entry is one that was read, or that could not be.
 type Entry struct {
-	fatbin.Image
+	fatbin.Entry
 	// Err says why the entry could not be read.
 	Err error
 
@@ -110,8 +110,8 @@ func (l *Ledger) function(found cubin.Function) *function {
 func (l *Ledger) Read(ctx context.Context, f *scan.File) ([]*Fatbin, error) {
 	var all []*Fatbin
 	var running sync.WaitGroup
-	start := func(r io.ReaderAt, c *Fatbin, images []fatbin.Image) {
-		c.Entries = l.counted(images)
+	start := func(r io.ReaderAt, c *Fatbin, entries []fatbin.Entry) {
+		c.Entries = l.counted(entries)
 		if len(c.Entries) > 0 {
 			all = append(all, c)
 		}
@@ -125,18 +125,18 @@ func (l *Ledger) Read(ctx context.Context, f *scan.File) ([]*Fatbin, error) {
 	}
 	eachMember(f, "", func(member string, leaf *scan.File) {
 		if leaf.Bare != nil {
-			start(leaf.R, &Fatbin{member: member, isObject: true, bare: true}, []fatbin.Image{*leaf.Bare})
+			start(leaf.R, &Fatbin{member: member, isObject: true, bare: true}, []fatbin.Entry{*leaf.Bare})
 		}
 		origins := originsIn(leaf)
 		for region, c := range leaf.Fatbins() {
-			start(leaf.R, &Fatbin{member: member, origin: origins[c], isObject: !leaf.Linked(), linkInput: region.Role == scan.Relocatable}, c.Images)
+			start(leaf.R, &Fatbin{member: member, origin: origins[c], isObject: !leaf.Linked(), linkInput: region.Role == scan.Relocatable}, c.Entries)
 		}
 	})
 	for _, array := range f.Unthinned.Arrays {
-		start(array.R, &Fatbin{origin: "(cubins embedded as arrays)", bare: true}, []fatbin.Image{*array.Bare})
+		start(array.R, &Fatbin{origin: "(cubins embedded as arrays)", bare: true}, []fatbin.Entry{*array.Bare})
 	}
 	for _, entry := range slices.Concat(f.Unthinned.Offloaded...) {
-		start(entry.File.R, &Fatbin{origin: "(Clang's offload packages)", bare: entry.File.Bare != nil}, []fatbin.Image{entry.Image})
+		start(entry.File.R, &Fatbin{origin: "(Clang's offload packages)", bare: entry.File.Bare != nil}, []fatbin.Entry{entry.Entry})
 	}
 	running.Wait()
 	return all, ctx.Err()
@@ -152,16 +152,16 @@ func eachMember(f *scan.File, name string, visit func(member string, leaf *scan.
 	}
 }
 
-func (l *Ledger) counted(images []fatbin.Image) (entries []Entry) {
+func (l *Ledger) counted(images []fatbin.Entry) (entries []Entry) {
 	loaded := make([]bool, len(images))
 	for _, gpu := range l.gpus {
 		for _, i := range fatbin.Loads(images, gpu) {
 			loaded[i] = true
 		}
 	}
-	for i, im := range images {
+	for i, e := range images {
 		if loaded[i] || len(l.gpus) == 0 {
-			entries = append(entries, Entry{Image: im})
+			entries = append(entries, Entry{Entry: e})
 		}
 	}
 	return entries

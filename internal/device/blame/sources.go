@@ -23,8 +23,8 @@ func originsIn(f *scan.File) map[*scan.Fatbin]string {
 		if c.DeviceLinked || c.Idle {
 			origins[c] = "(device link)"
 		}
-		if origins[c] == "" && len(c.Images) > 0 {
-			origins[c], _ = c.Images[0].Name(f.R)
+		if origins[c] == "" && len(c.Entries) > 0 {
+			origins[c], _ = c.Entries[0].Name(f.R)
 		}
 	}
 	return origins

@@ -41,16 +41,16 @@ func gencode(short, code string) string { return "-gencode=arch=compute_" + shor
 
 // cover goes from the oldest GPU up: a cubin serves later minors, never earlier ones.
 func cover(list fatbin.List) (targets fatbin.List) {
-	var cubins []fatbin.Image
+	var cubins []fatbin.Entry
 	for _, t := range list {
 		if t.Arch.Suffix != 0 {
-			cubins = append(cubins, fatbin.Image{Kind: fatbin.Cubin, Arch: t.Arch})
+			cubins = append(cubins, fatbin.Entry{Kind: fatbin.Cubin, Arch: t.Arch})
 		}
 	}
 	for _, t := range list {
 		t.Cubin = t.Arch.Suffix != 0
 		if !scan.SurelyNative(cubins, t.Arch) {
-			t.Cubin, cubins = true, append(cubins, fatbin.Image{Kind: fatbin.Cubin, Arch: t.Arch})
+			t.Cubin, cubins = true, append(cubins, fatbin.Entry{Kind: fatbin.Cubin, Arch: t.Arch})
 		}
 		if t.Cubin || t.PTX {
 			targets = append(targets, t)

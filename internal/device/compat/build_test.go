@@ -49,11 +49,11 @@ func TestShortestIsEnoughAndNoMore(t *testing.T) {
 			for k := range j {
 				gpus := []fatbin.Arch{known[k], known[j], known[i]}
 				list := fatbin.List{{Arch: gpus[0], Cubin: true}, {Arch: gpus[1], Cubin: true}, {Arch: gpus[2], Cubin: true}}
-				var cubins []fatbin.Image
+				var cubins []fatbin.Entry
 				for _, target := range parse(t, strings.Join(Shortest(list).Gencode, " ")) {
-					cubins = append(cubins, fatbin.Image{Kind: fatbin.Cubin, Arch: target.Arch})
+					cubins = append(cubins, fatbin.Entry{Kind: fatbin.Cubin, Arch: target.Arch})
 				}
-				serves := func(cubins []fatbin.Image) bool {
+				serves := func(cubins []fatbin.Entry) bool {
 					return !slices.ContainsFunc(gpus, func(gpu fatbin.Arch) bool { return !scan.SurelyNative(cubins, gpu) })
 				}
 				if !serves(cubins) {

@@ -95,17 +95,17 @@ func (e *Evidence) driverNeeds() (needs []driverNeed) {
 	if e.toolkit.major > 0 {
 		needs = append(needs, toolkitNeed(e.toolkit))
 	}
-	for _, im := range e.TileIR {
-		if need := tileNeed(im.Image); !slices.Contains(needs, need) {
+	for _, entry := range e.TileIR {
+		if need := tileNeed(entry.Entry); !slices.Contains(needs, need) {
 			needs = append(needs, need)
 		}
 	}
 	loaded := slices.Concat(e.Cubins, e.Linked, e.PTX, e.TileIR)
-	if slices.ContainsFunc(loaded, func(im scan.Loaded) bool { return im.Group != 0 }) {
+	if slices.ContainsFunc(loaded, func(entry scan.Loaded) bool { return entry.Group != 0 }) {
 		why := fmt.Sprintf("concatenated entries (nvcc --concat) came with driver %d (CUDA 13.4), and an older one may not read them", groupDriver)
 		needs = append(needs, driverNeed{groupDriver, why})
 	}
-	zstd := func(im scan.Loaded) bool { return im.Compression == fatbin.Zstd }
+	zstd := func(entry scan.Loaded) bool { return entry.Compression == fatbin.Zstd }
 	if slices.ContainsFunc(loaded, zstd) {
 		needs = append(needs, driverNeed{zstdDriver, fmt.Sprintf("its zstd compression needs driver %d (CUDA 12.4) or newer", zstdDriver)})
 	}
@@ -138,8 +138,8 @@ func isaNeed(isa release) driverNeed {
 }
 
 // tileNeed is for Tile IR. Its version is a release of CUDA, from 13.1 on, in the two bytes of the entry's major version.
-func tileNeed(im fatbin.Image) driverNeed {
-	version := release{int(im.Major >> 8), int(im.Major & 0xff)}
+func tileNeed(e fatbin.Entry) driverNeed {
+	version := release{int(e.Major >> 8), int(e.Major & 0xff)}
 	if first := (release{13, 1}); version.compare(first) < 0 {
 		version = first
 	}

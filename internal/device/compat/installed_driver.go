@@ -58,24 +58,24 @@ func (d Driver) Supports(gpu fatbin.Arch) error {
 
 // dateCubins finds the newest toolkit among the cubins that the GPU takes from fatbins.
 func (e *Evidence) dateCubins(ctx context.Context) error {
-	for _, im := range slices.Concat(e.Cubins, e.Linked) {
+	for _, entry := range slices.Concat(e.Cubins, e.Linked) {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if im.File.Bare != nil {
+		if entry.File.Bare != nil {
 			continue
 		}
-		if im.Obfuscated {
+		if entry.Obfuscated {
 			e.undated++
 			continue
 		}
-		code, err := im.Payload(im.File.R)
+		code, err := entry.Payload(entry.File.R)
 		if err != nil {
 			return err
 		}
 		cubin, err := scan.Open(bytes.NewReader(code), int64(len(code)))
 		if err != nil {
-			return fmt.Errorf("the %v cubin at %#x: %w", im.Image, im.Offset, err)
+			return fmt.Errorf("the %v cubin at %#x: %w", entry.Entry, entry.Offset, err)
 		}
 		known, err := e.date(cubin)
 		if err != nil {

@@ -71,8 +71,8 @@ func Judge(ctx context.Context, f *scan.File, gpu fatbin.Arch, openCubins bool) 
 			return nil, err
 		}
 	}
-	for _, im := range e.PTX {
-		e.PTXSize += im.Size
+	for _, entry := range e.PTX {
+		e.PTXSize += entry.Size
 	}
 	if len(e.PTX) > 0 {
 		e.PTXVersion = e.isa().String()
@@ -109,8 +109,8 @@ func (e *Evidence) gather(f *scan.File) error {
 
 // isa returns the newest PTX version that the driver would meet.
 func (e *Evidence) isa() (newest release) {
-	for _, im := range e.PTX {
-		v := release{int(im.Major), int(im.Minor)}
+	for _, entry := range e.PTX {
+		v := release{int(entry.Major), int(entry.Minor)}
 		if v.compare(newest) > 0 {
 			newest = v
 		}

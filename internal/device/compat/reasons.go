@@ -18,7 +18,7 @@ func (e *Evidence) reasons() (lines []string) {
 		}
 	}
 	total := e.Native + e.JIT + e.Unjudged + e.Unserved
-	cubins, ptx := scan.ImagesOf(e.Cubins), scan.ImagesOf(e.PTX)
+	cubins, ptx := scan.EntriesOf(e.Cubins), scan.EntriesOf(e.PTX)
 	share := func(n int) string {
 		if n == total {
 			return ""
@@ -26,7 +26,7 @@ func (e *Evidence) reasons() (lines []string) {
 		return fmt.Sprintf("in %d of %d fatbins, ", n, total)
 	}
 	ptxSize := phrase.Size(e.PTXSize).String()
-	if slices.ContainsFunc(ptx, func(im fatbin.Image) bool { return im.Compression != fatbin.Raw }) {
+	if slices.ContainsFunc(ptx, func(entry fatbin.Entry) bool { return entry.Compression != fatbin.Raw }) {
 		ptxSize += " (compressed)"
 	}
 
@@ -44,7 +44,7 @@ func (e *Evidence) reasons() (lines []string) {
 	say(otherJIT > 0 && len(ptx) > 0, "%sthe driver compiles %s of %s PTX", share(otherJIT), ptxSize, Names(ptx))
 	say(otherJIT > 0 && len(ptx) == 0, "%sthe driver links the relocatable cubins itself", share(otherJIT))
 	say(e.Outranked > 0, "%sPTX or Tile IR is newer than the cubin that fits, and whether the driver compiles it instead is unknown; build for %v to be sure", share(e.Outranked), e.gpu)
-	say(tiles > 0, "%sthe driver compiles Tile IR (%s)", share(tiles), Names(scan.ImagesOf(e.TileIR)))
+	say(tiles > 0, "%sthe driver compiles Tile IR (%s)", share(tiles), Names(scan.EntriesOf(e.TileIR)))
 	unknown := e.Unjudged - e.Renamed
 	say(unknown > 0, "%sonly LTO IR, which needs a device link, or a kind of entry that cuthin cannot judge may serve", share(unknown))
 	say(len(cubins) == 1, "%sthe cubin for %s fits", share(e.Native+e.Outranked), Names(cubins))
@@ -58,67 +58,67 @@ func (e *Evidence) reasons() (lines []string) {
 }
 
 // Names lists the kinds and architectures among some entries, each once, as in "sm_80 and sm_86".
-func Names(images []fatbin.Image) string {
-	images = slices.SortedFunc(slices.Values(images), func(a, b fatbin.Image) int {
+func Names(entries []fatbin.Entry) string {
+	entries = slices.SortedFunc(slices.Values(entries), func(a, b fatbin.Entry) int {
 		return cmp.Or(a.Arch.Compare(b.Arch), cmp.Compare(b.Kind, a.Kind))
 	})
-	images = slices.CompactFunc(images, func(a, b fatbin.Image) bool { return a.Arch == b.Arch && a.Kind == b.Kind })
-	return phrase.And(images)
+	entries = slices.CompactFunc(entries, func(a, b fatbin.Entry) bool { return a.Arch == b.Arch && a.Kind == b.Kind })
+	return phrase.And(entries)
 }
 
 // whyNot explains why none of the entries runs on gpu, by the cubin and the PTX that come closest.
-func whyNot(images []fatbin.Image, gpu fatbin.Arch) []string {
+func whyNot(entries []fatbin.Entry, gpu fatbin.Arch) []string {
 	cubin, ptx := "there is no cubin", "there is no PTX to compile instead"
-	if im, ok := closest(images, fatbin.Cubin, gpu); ok {
-		cubin = fmt.Sprintf("the closest cubin, %v, %s", im, whyMisfit(im, gpu))
+	if e, ok := closest(entries, fatbin.Cubin, gpu); ok {
+		cubin = fmt.Sprintf("the closest cubin, %v, %s", e, whyMisfit(e, gpu))
 	}
-	if im, ok := closest(images, fatbin.PTX, gpu); ok {
-		ptx = fmt.Sprintf("the closest PTX, %v, %s", im, whyMisfit(im, gpu))
+	if e, ok := closest(entries, fatbin.PTX, gpu); ok {
+		ptx = fmt.Sprintf("the closest PTX, %v, %s", e, whyMisfit(e, gpu))
 	}
-	if im, ok := closest(images, fatbin.TileIR, gpu); ok {
-		im.Arch.Suffix = 0
-		return []string{cubin, ptx, fmt.Sprintf("the closest Tile IR runs only on %s", reach(im))}
+	if e, ok := closest(entries, fatbin.TileIR, gpu); ok {
+		e.Arch.Suffix = 0
+		return []string{cubin, ptx, fmt.Sprintf("the closest Tile IR runs only on %s", reach(e))}
 	}
 	return []string{cubin, ptx}
 }
 
 // closest prefers the GPU's own major, and then the smallest difference.
-func closest(images []fatbin.Image, kind fatbin.Kind, gpu fatbin.Arch) (best fatbin.Image, found bool) {
-	distance := func(im fatbin.Image) int {
-		d := max(im.Arch.Number-gpu.Number, gpu.Number-im.Arch.Number)
-		if im.Arch.Major() != gpu.Major() {
+func closest(entries []fatbin.Entry, kind fatbin.Kind, gpu fatbin.Arch) (best fatbin.Entry, found bool) {
+	distance := func(e fatbin.Entry) int {
+		d := max(e.Arch.Number-gpu.Number, gpu.Number-e.Arch.Number)
+		if e.Arch.Major() != gpu.Major() {
 			d += 10
 		}
 		return d
 	}
-	for _, im := range images {
-		if im.Kind == kind && (!found || distance(im) < distance(best)) {
-			best, found = im, true
+	for _, e := range entries {
+		if e.Kind == kind && (!found || distance(e) < distance(best)) {
+			best, found = e, true
 		}
 	}
 	return best, found
 }
 
 // whyMisfit says why an entry does not run on gpu, in words that can follow its name.
-func whyMisfit(im fatbin.Image, gpu fatbin.Arch) string {
-	a := im.Arch
-	keepsToMajor := a.Suffix == fatbin.Family || im.Kind == fatbin.Cubin && a.Suffix == 0
+func whyMisfit(e fatbin.Entry, gpu fatbin.Arch) string {
+	a := e.Arch
+	keepsToMajor := a.Suffix == fatbin.Family || e.Kind == fatbin.Cubin && a.Suffix == 0
 	switch {
 	case keepsToMajor && a.IsTegra():
 		return fmt.Sprintf("runs only on %s, which is a Tegra (Jetson) part", capability(a))
 	case keepsToMajor && gpu.IsTegra() && a.Major() == gpu.Major() && a.Number < gpu.Number:
 		return fmt.Sprintf("does not carry over to %s, which is a Tegra (Jetson) part", capability(gpu))
 	}
-	return "runs only on " + reach(im)
+	return "runs only on " + reach(e)
 }
 
 // reach names the compute capabilities that an entry runs on.
-func reach(im fatbin.Image) string {
-	a := im.Arch
+func reach(e fatbin.Entry) string {
+	a := e.Arch
 	switch {
 	case a.Suffix == fatbin.Specific:
 		return capability(a)
-	case im.Kind != fatbin.Cubin && a.Suffix == 0:
+	case e.Kind != fatbin.Cubin && a.Suffix == 0:
 		return capability(a) + " and newer"
 	case a.Minor() == 0:
 		return fmt.Sprintf("%d.x", a.Major())

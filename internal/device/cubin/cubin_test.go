@@ -18,14 +18,14 @@ func payloads(t testing.TB, kind fatbin.Kind) (all [][]byte) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, im := range c.Images {
-			if im.Kind != kind {
+		for _, e := range c.Entries {
+			if e.Kind != kind {
 				continue
 			}
-			code, err := im.AppendPayload([]byte("kept"), r)
-			want, _ := im.Payload(r)
+			code, err := e.AppendPayload([]byte("kept"), r)
+			want, _ := e.Payload(r)
 			if err != nil || string(code) != "kept"+string(want) {
-				t.Fatalf("%s: %v does not append its payload: %v", name, im, err)
+				t.Fatalf("%s: %v does not append its payload: %v", name, e, err)
 			}
 			all = append(all, want)
 		}

@@ -11,7 +11,7 @@ import (
 type Loss struct {
 	GPU fatbin.Arch
 	// Dropped lists the entries that it would have loaded.
-	Dropped []fatbin.Image
+	Dropped []fatbin.Entry
 
 	Dead    int // nothing left runs on it
 	JIT     int // it had a cubin, and now compiles PTX
@@ -34,16 +34,16 @@ func (r Rule) Losses() *Losses {
 }
 
 // Add counts one fatbin.
-func (l *Losses) Add(images []fatbin.Image, relocatable bool) {
-	keep := l.rule.Keep(images, relocatable)
-	left, stays := pick(images, keep), map[int64]bool{}
-	for _, im := range left {
-		stays[im.Offset] = true
+func (l *Losses) Add(entries []fatbin.Entry, relocatable bool) {
+	keep := l.rule.Keep(entries, relocatable)
+	left, stays := pick(entries, keep), map[int64]bool{}
+	for _, e := range left {
+		stays[e.Offset] = true
 	}
 	for i := range l.All {
 		loss := &l.All[i]
-		before, after := pick(images, fatbin.Loads(images, loss.GPU)), pick(left, fatbin.Loads(left, loss.GPU))
-		dropped := slices.DeleteFunc(slices.Clone(before), func(im fatbin.Image) bool { return stays[im.Offset] })
+		before, after := pick(entries, fatbin.Loads(entries, loss.GPU)), pick(left, fatbin.Loads(left, loss.GPU))
+		dropped := slices.DeleteFunc(slices.Clone(before), func(e fatbin.Entry) bool { return stays[e.Offset] })
 		switch {
 		case len(dropped) == 0:
 			continue
@@ -65,24 +65,24 @@ func (l *Losses) Add(images []fatbin.Image, relocatable bool) {
 // wantsCubin is false where the command line itself asks that gpu be left with PTX.
 func (r Rule) wantsCubin(gpu fatbin.Arch, relocatable bool) bool {
 	return !(relocatable && r.NoRelocatableELF) &&
-		slices.ContainsFunc(r.Codes, func(code fatbin.Image) bool { return code.Kind == fatbin.Cubin && code.Arch.GPU() == gpu })
+		slices.ContainsFunc(r.Codes, func(code fatbin.Entry) bool { return code.Kind == fatbin.Cubin && code.Arch.GPU() == gpu })
 }
 
 // losesBest is false if what stays is code for the one GPU, which the driver prefers.
-func losesBest(dropped, after []fatbin.Image) bool {
-	return !slices.ContainsFunc(after, func(im fatbin.Image) bool {
-		return im.Arch.Suffix == fatbin.Specific && (im.Kind == fatbin.Cubin || !hasCubin(dropped))
+func losesBest(dropped, after []fatbin.Entry) bool {
+	return !slices.ContainsFunc(after, func(e fatbin.Entry) bool {
+		return e.Arch.Suffix == fatbin.Specific && (e.Kind == fatbin.Cubin || !hasCubin(dropped))
 	})
 }
 
-func hasCubin(images []fatbin.Image) bool {
-	return slices.ContainsFunc(images, func(im fatbin.Image) bool { return im.Kind == fatbin.Cubin })
+func hasCubin(entries []fatbin.Entry) bool {
+	return slices.ContainsFunc(entries, func(e fatbin.Entry) bool { return e.Kind == fatbin.Cubin })
 }
 
-func pick(images []fatbin.Image, positions []int) []fatbin.Image {
-	picked := make([]fatbin.Image, len(positions))
+func pick(entries []fatbin.Entry, positions []int) []fatbin.Entry {
+	picked := make([]fatbin.Entry, len(positions))
 	for i, at := range positions {
-		picked[i] = images[at]
+		picked[i] = entries[at]
 	}
 	return picked
 }

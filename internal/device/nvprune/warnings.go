@@ -35,10 +35,10 @@ func (r Rule) Warnings(path string) ([]Warning, error) {
 		for region, c := range leaf.Fatbins() {
 			relocatable := region.Role == scan.Relocatable
 			if region.Role == scan.Data {
-				kept += len(c.Images)
-			} else if len(c.Images) > 0 {
-				losses.Add(c.Images, relocatable)
-				fatbins, kept = fatbins+1, kept+len(r.Keep(c.Images, relocatable))
+				kept += len(c.Entries)
+			} else if len(c.Entries) > 0 {
+				losses.Add(c.Entries, relocatable)
+				fatbins, kept = fatbins+1, kept+len(r.Keep(c.Entries, relocatable))
 			}
 		}
 	}

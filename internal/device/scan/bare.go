@@ -31,7 +31,7 @@ func (f *File) openCubin() error {
 	if err != nil {
 		return err
 	}
-	f.Format, f.Bare = Cubin, &fatbin.Image{Kind: fatbin.Cubin, Arch: fatbin.Arch{Number: int(number)}, Size: f.Size}
+	f.Format, f.Bare = Cubin, &fatbin.Entry{Kind: fatbin.Cubin, Arch: fatbin.Arch{Number: int(number)}, Size: f.Size}
 	if specific || marksSpecific(attributes) {
 		f.Bare.Arch.Suffix = fatbin.Specific
 	} else if bytes.Contains(tools, fmt.Appendf(nil, "-arch sm_%df", number)) {
@@ -103,7 +103,7 @@ func (f *File) openPTX(head []byte) error {
 		return err
 	}
 	m := ptxOpening.FindSubmatch(text)
-	entry := fatbin.Image{Kind: fatbin.PTX, Size: f.Size}
+	entry := fatbin.Entry{Kind: fatbin.PTX, Size: f.Size}
 	if m == nil || entry.Arch.UnmarshalText(m[3]) != nil {
 		return nil
 	}

@@ -24,7 +24,7 @@ type Coverage struct {
 	// Linked lists the relocatable cubins that it would link.
 	Linked []Loaded
 	// Misfits is all that the unserved fatbins hold.
-	Misfits []fatbin.Image
+	Misfits []fatbin.Entry
 
 	// Outranked is how many of the JIT have a cubin too, to which a driver may prefer their newer PTX or Tile IR.
 	Outranked int
@@ -37,17 +37,17 @@ type Coverage struct {
 
 // A Loaded is an entry and the file that holds it, which may be an archive's member.
 type Loaded struct {
-	fatbin.Image
+	fatbin.Entry
 	File *File
 }
 
-// ImagesOf returns the entries without their files.
-func ImagesOf(loaded []Loaded) []fatbin.Image {
-	images := make([]fatbin.Image, len(loaded))
+// EntriesOf returns the entries without their files.
+func EntriesOf(loaded []Loaded) []fatbin.Entry {
+	entries := make([]fatbin.Entry, len(loaded))
 	for i, l := range loaded {
-		images[i] = l.Image
+		entries[i] = l.Entry
 	}
-	return images
+	return entries
 }
 
 // Runs reports whether anything may run.
@@ -59,7 +59,7 @@ func (f *File) Coverage(gpu fatbin.Arch) Coverage {
 	for leaf := range f.Leaves() {
 		for r, c := range leaf.Fatbins() {
 			if r.Role == Relocatable {
-				inputs.count(leaf, c.Images, gpu)
+				inputs.count(leaf, c.Entries, gpu)
 			}
 		}
 	}
@@ -68,29 +68,29 @@ func (f *File) Coverage(gpu fatbin.Arch) Coverage {
 
 	for leaf := range f.Leaves() {
 		if leaf.Bare != nil {
-			s.count(leaf, []fatbin.Image{*leaf.Bare}, gpu)
+			s.count(leaf, []fatbin.Entry{*leaf.Bare}, gpu)
 		}
 		holdsKernels := leaf.HoldsKernels()
 		for r, c := range leaf.Fatbins() {
 			switch {
 			case c.Idle:
-				idle.count(leaf, c.Images, gpu)
+				idle.count(leaf, c.Entries, gpu)
 			case !holdsKernels(r, c):
-			case canRelink && c.linkResult && len(fatbin.Loads(c.Images, gpu)) == 0:
+			case canRelink && c.linkResult && len(fatbin.Loads(c.Entries, gpu)) == 0:
 				s.JIT++
 				relinks = true
 			case c.linkResult:
-				results.count(leaf, c.Images, gpu)
-				s.count(leaf, c.Images, gpu)
+				results.count(leaf, c.Entries, gpu)
+				s.count(leaf, c.Entries, gpu)
 			default:
-				s.count(leaf, c.Images, gpu)
+				s.count(leaf, c.Entries, gpu)
 			}
 		}
 	}
 	s.countLinkLoss(f.Faults.linkLosses, results)
 	s.countArrays(f.Unthinned.Arrays, gpu)
 	for _, source := range f.Unthinned.Offloaded {
-		s.countAmong(ImagesOf(source), func(i int) Loaded { return source[i] }, gpu)
+		s.countAmong(EntriesOf(source), func(i int) Loaded { return source[i] }, gpu)
 	}
 	// The inputs in an archive have been counted for themselves.
 	if relinks && f.Linked() {
@@ -105,7 +105,7 @@ func (f *File) Coverage(gpu fatbin.Arch) Coverage {
 // countArrays counts a file's plain cubins as one fatbin, since nothing says which of them belong together.
 func (s *Coverage) countArrays(cubins []*File, gpu fatbin.Arch) {
 	var fitting []Loaded
-	var misfits []fatbin.Image
+	var misfits []fatbin.Entry
 	for _, cubin := range cubins {
 		if cubin.Bare.RunsOn(gpu) {
 			fitting = append(fitting, Loaded{*cubin.Bare, cubin})
@@ -114,7 +114,7 @@ func (s *Coverage) countArrays(cubins []*File, gpu fatbin.Arch) {
 		}
 	}
 	switch {
-	case SurelyNative(ImagesOf(fitting), gpu):
+	case SurelyNative(EntriesOf(fitting), gpu):
 		s.Native++
 		s.Cubins = append(s.Cubins, fitting...)
 	case len(fitting) > 0:
@@ -126,12 +126,12 @@ func (s *Coverage) countArrays(cubins []*File, gpu fatbin.Arch) {
 	}
 }
 
-func (s *Coverage) count(f *File, entries []fatbin.Image, gpu fatbin.Arch) {
+func (s *Coverage) count(f *File, entries []fatbin.Entry, gpu fatbin.Arch) {
 	s.countAmong(entries, func(i int) Loaded { return Loaded{entries[i], f} }, gpu)
 }
 
 // countAmong counts one fatbin. Where the driver's choice is unknown, it assumes the worst.
-func (s *Coverage) countAmong(entries []fatbin.Image, loaded func(i int) Loaded, gpu fatbin.Arch) {
+func (s *Coverage) countAmong(entries []fatbin.Entry, loaded func(i int) Loaded, gpu fatbin.Arch) {
 	loads := fatbin.Loads(entries, gpu)
 	sure := slices.DeleteFunc(slices.Clone(loads), func(i int) bool { return isRenamed(entries[i], gpu) })
 	var cubins []Loaded
@@ -141,11 +141,11 @@ func (s *Coverage) countAmong(entries []fatbin.Image, loaded func(i int) Loaded,
 		}
 	}
 	rival := newerIR(entries, cubins, gpu)
-	mayServe := func(im fatbin.Image) bool {
-		if im.Kind == fatbin.TileIR {
-			im.Arch.Suffix = 0 // whether the driver heeds it is unknown
+	mayServe := func(e fatbin.Entry) bool {
+		if e.Kind == fatbin.TileIR {
+			e.Arch.Suffix = 0 // whether the driver heeds it is unknown
 		}
-		return !im.Kind.IsKnown() || im.RunsOn(gpu)
+		return !e.Kind.IsKnown() || e.RunsOn(gpu)
 	}
 	switch {
 	case rival >= 0:
@@ -179,14 +179,14 @@ func (s *Coverage) countAmong(entries []fatbin.Image, loaded func(i int) Loaded,
 }
 
 // isRenamed reports whether an entry that fits gpu does so only if a driver knows both of Thor's names.
-func isRenamed(im fatbin.Image, gpu fatbin.Arch) bool {
-	runsOnAllNewer := im.Kind != fatbin.Cubin && im.Arch.Suffix == 0
-	return im.Arch.Number > gpu.Number || !runsOnAllNewer && im.Arch.Major() != gpu.Major()
+func isRenamed(e fatbin.Entry, gpu fatbin.Arch) bool {
+	runsOnAllNewer := e.Kind != fatbin.Cubin && e.Arch.Suffix == 0
+	return e.Arch.Number > gpu.Number || !runsOnAllNewer && e.Arch.Major() != gpu.Major()
 }
 
 // newerIR returns the position of the newest PTX or Tile IR for gpu if it is newer than all of the cubins, or else -1.
 // A device link prefers such PTX to them, and a driver may prefer either.
-func newerIR(entries []fatbin.Image, cubins []Loaded, gpu fatbin.Arch) int {
+func newerIR(entries []fatbin.Entry, cubins []Loaded, gpu fatbin.Arch) int {
 	if len(cubins) == 0 {
 		return -1
 	}
@@ -194,10 +194,10 @@ func newerIR(entries []fatbin.Image, cubins []Loaded, gpu fatbin.Arch) int {
 	for _, c := range cubins {
 		newest = max(newest, c.Arch.Number)
 	}
-	for i, im := range entries {
-		isIR := im.Kind == fatbin.PTX || im.Kind == fatbin.TileIR
-		if isIR && im.Arch.Number > newest && im.RunsOn(gpu) && !isRenamed(im, gpu) {
-			position, newest = i, im.Arch.Number
+	for i, e := range entries {
+		isIR := e.Kind == fatbin.PTX || e.Kind == fatbin.TileIR
+		if isIR && e.Arch.Number > newest && e.RunsOn(gpu) && !isRenamed(e, gpu) {
+			position, newest = i, e.Arch.Number
 		}
 	}
 	return position
@@ -209,7 +209,7 @@ func (f *File) DeviceLink(gpu fatbin.Arch) (linked, native bool) {
 	native = true
 	for _, c := range f.Fatbins() {
 		if c.DeviceLinked {
-			linked, native = true, native && SurelyNative(c.Images, gpu)
+			linked, native = true, native && SurelyNative(c.Entries, gpu)
 		}
 	}
 	return linked, linked && native
@@ -217,7 +217,7 @@ func (f *File) DeviceLink(gpu fatbin.Arch) (linked, native bool) {
 
 // SurelyNative reports whether gpu is known to accept one of the cubins among
 // entries. Where Loads doubts a cubin it falls back on PTX, so it is offered some.
-func SurelyNative(entries []fatbin.Image, gpu fatbin.Arch) bool {
-	probe := append(slices.Clone(entries), fatbin.Image{Kind: fatbin.PTX, Arch: gpu.GPU()})
+func SurelyNative(entries []fatbin.Entry, gpu fatbin.Arch) bool {
+	probe := append(slices.Clone(entries), fatbin.Entry{Kind: fatbin.PTX, Arch: gpu.GPU()})
 	return !slices.Contains(fatbin.Loads(probe, gpu), len(entries))
 }

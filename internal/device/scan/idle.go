@@ -125,7 +125,7 @@ func (f *File) Emptied() (empty, all int) {
 				continue
 			}
 			all++
-			if len(c.Images) == 0 {
+			if len(c.Entries) == 0 {
 				empty++
 			}
 		}

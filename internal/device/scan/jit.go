@@ -11,7 +11,7 @@ import (
 
 // A JIT is PTX that the driver may compile for a GPU.
 type JIT struct {
-	PTX     fatbin.Image
+	PTX     fatbin.Entry
 	Options string // for ptxas
 	// Obstacle, if set, says why the PTX cannot be compiled ahead of time.
 	Obstacle string
@@ -19,12 +19,12 @@ type JIT struct {
 
 // JIT returns what gpu may compile from a fatbin of the file, or nil.
 func (f *File) JIT(r *Region, c *Fatbin, gpu fatbin.Arch) (*JIT, error) {
-	loads := fatbin.Loads(c.Images, gpu)
-	i := slices.IndexFunc(loads, func(i int) bool { return c.Images[i].Kind == fatbin.PTX })
+	loads := fatbin.Loads(c.Entries, gpu)
+	i := slices.IndexFunc(loads, func(i int) bool { return c.Entries[i].Kind == fatbin.PTX })
 	if i < 0 {
 		return nil, nil
 	}
-	ptx := c.Images[loads[i]]
+	ptx := c.Entries[loads[i]]
 	options, err := ptx.Options(f.R)
 	jit, words := &JIT{PTX: ptx, Options: options}, strings.Fields(options)
 	switch {
@@ -33,9 +33,9 @@ func (f *File) JIT(r *Region, c *Fatbin, gpu fatbin.Arch) (*JIT, error) {
 	case r.Role == Data:
 		// A linker takes nothing from a finished cubin.
 		jit.Obstacle = "it lies in the host's data, and the host may hand it to a linker"
-	case choices(c.Images, gpu) > 1:
+	case choices(c.Entries, gpu) > 1:
 		jit.Obstacle = "the driver has more than one entry to choose from"
-	case slices.ContainsFunc(c.Images, func(im fatbin.Image) bool { return im.Group != 0 }):
+	case slices.ContainsFunc(c.Entries, func(e fatbin.Entry) bool { return e.Group != 0 }):
 		jit.Obstacle = "its fatbin has concatenated entries"
 	case ptx.Obfuscated:
 		jit.Obstacle = "it is obfuscated"
@@ -44,7 +44,7 @@ func (f *File) JIT(r *Region, c *Fatbin, gpu fatbin.Arch) (*JIT, error) {
 }
 
 // choices counts the cubins, PTX and Tile IR that a driver may take for gpu.
-func choices(entries []fatbin.Image, gpu fatbin.Arch) (n int) {
+func choices(entries []fatbin.Entry, gpu fatbin.Arch) (n int) {
 	for _, i := range (fatbin.List{{Arch: gpu}}).Needs(entries) {
 		if kind := entries[i].Kind; kind.IsKnown() && kind != fatbin.LTO {
 			n++

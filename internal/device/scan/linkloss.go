@@ -58,9 +58,9 @@ func (f *File) findLinkLosses() (map[int]LinkLoss, error) {
 	}
 	losses := map[int]LinkLoss{}
 	for _, result := range links.results {
-		for _, im := range result.Images {
-			if im.Kind == fatbin.Cubin && len(losses) < maxLinkedArchs {
-				losses[im.Arch.Number] = NoLoss
+		for _, e := range result.Entries {
+			if e.Kind == fatbin.Cubin && len(losses) < maxLinkedArchs {
+				losses[e.Arch.Number] = NoLoss
 			}
 		}
 	}
@@ -150,10 +150,10 @@ func (d *deviceLinks) loss(gpu fatbin.Arch) (LinkLoss, error) {
 	archs := map[fatbin.Arch]bool{}
 	for _, result := range d.results {
 		before := len(cubins)
-		for _, i := range fatbin.Loads(result.Images, gpu) {
-			if im := result.Images[i]; im.Kind == fatbin.Cubin && !im.Obfuscated {
-				cubins = append(cubins, Loaded{im, result.file})
-				archs[im.Arch] = true
+		for _, i := range fatbin.Loads(result.Entries, gpu) {
+			if e := result.Entries[i]; e.Kind == fatbin.Cubin && !e.Obfuscated {
+				cubins = append(cubins, Loaded{e, result.file})
+				archs[e.Arch] = true
 			}
 		}
 		if len(cubins) == before {
@@ -194,11 +194,11 @@ func (input heldFatbin) surelyLinked(archs map[fatbin.Arch]bool) bool {
 		return true
 	}
 	for arch := range archs {
-		takes := func(im fatbin.Image) bool {
-			isOlder := im.Arch.Suffix == 0 && im.Arch.Number <= arch.Number && im.Arch.Number != oldThor
-			return im.RunsOn(arch) && (im.Arch == arch || isOlder)
+		takes := func(e fatbin.Entry) bool {
+			isOlder := e.Arch.Suffix == 0 && e.Arch.Number <= arch.Number && e.Arch.Number != oldThor
+			return e.RunsOn(arch) && (e.Arch == arch || isOlder)
 		}
-		if !slices.ContainsFunc(input.Images, takes) {
+		if !slices.ContainsFunc(input.Entries, takes) {
 			return false
 		}
 	}
@@ -209,8 +209,8 @@ func (input heldFatbin) surelyLinked(archs map[fatbin.Arch]bool) bool {
 // drops those that the host never launches, so a few may be missing for that reason.
 func (d *deviceLinks) losesInput(inputs []heldFatbin, lacks func(name []byte) bool) (bool, error) {
 	for _, input := range inputs {
-		i := slices.IndexFunc(input.Images, func(im fatbin.Image) bool {
-			return (im.Kind == fatbin.Cubin || im.Kind == fatbin.PTX) && !im.Obfuscated
+		i := slices.IndexFunc(input.Entries, func(e fatbin.Entry) bool {
+			return (e.Kind == fatbin.Cubin || e.Kind == fatbin.PTX) && !e.Obfuscated
 		})
 		if i < 0 && !d.listsKernels {
 			return true, nil // nothing shows that it was linked
@@ -221,7 +221,7 @@ func (d *deviceLinks) losesInput(inputs []heldFatbin, lacks func(name []byte) bo
 		names, known := d.kernels[input.Fatbin]
 		if !known {
 			var err error
-			if names, err = kernelsOf(Loaded{input.Images[i], input.file}); err != nil {
+			if names, err = kernelsOf(Loaded{input.Entries[i], input.file}); err != nil {
 				return false, err
 			}
 			d.kernels[input.Fatbin] = names
@@ -243,7 +243,7 @@ func kernelsOf(entry Loaded) (names [][]byte, err error) {
 	if entry.Kind == fatbin.PTX {
 		layout.ReadPTX(code)
 	} else if err := layout.ReadCubin(code); err != nil {
-		return nil, fmt.Errorf("the %v cubin at %#x: %w", entry.Image, entry.Offset, err)
+		return nil, fmt.Errorf("the %v cubin at %#x: %w", entry.Entry, entry.Offset, err)
 	}
 	for _, function := range layout.Functions {
 		if function.Kernel {

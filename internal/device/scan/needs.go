@@ -32,16 +32,16 @@ func (f *File) Needs(list fatbin.List) func(*Region, *Fatbin) []int {
 	}
 	return func(r *Region, c *Fatbin) []int {
 		if !f.MayBeLinked(r, c) {
-			return list.Needs(c.Images)
+			return list.Needs(c.Entries)
 		}
 		if r.Role != Relocatable {
-			return list.NeedsToLink(c.Images)
+			return list.NeedsToLink(c.Entries)
 		}
 		if unread && c.Hold == Movable {
 			return nil
 		}
-		keep := list.NeedsToLink(c.Images)
-		onlyPTX := slices.Clone(c.Images)
+		keep := list.NeedsToLink(c.Entries)
+		onlyPTX := slices.Clone(c.Entries)
 		for i := range onlyPTX {
 			if onlyPTX[i].Kind == fatbin.Cubin {
 				onlyPTX[i].Kind = 0

@@ -92,7 +92,7 @@ func (s *searcher) offloaded(f *File) error {
 			entries, size := s.offloadPackage(io.NewSectionReader(r, at, r.Size()-at))
 			if size == 0 {
 				size = r.Size() - at
-				entries = []Loaded{bareEntry(r, fatbin.Image{Kind: unreadKind, Size: size})}
+				entries = []Loaded{bareEntry(r, fatbin.Entry{Kind: unreadKind, Size: size})}
 			}
 			for _, entry := range entries {
 				code := Code{Kind: entry.Kind, Arch: entry.Arch}
@@ -116,8 +116,8 @@ func (s *searcher) offloaded(f *File) error {
 	return nil
 }
 
-func bareEntry(r io.ReaderAt, im fatbin.Image) Loaded {
-	return Loaded{im, &File{R: r, Size: im.Size, Bare: &im}}
+func bareEntry(r io.ReaderAt, e fatbin.Entry) Loaded {
+	return Loaded{e, &File{R: r, Size: e.Size, Bare: &e}}
 }
 
 // offloadPackage returns the entries for NVIDIA's GPUs in the package at the start of r, and
@@ -188,18 +188,18 @@ func offloadCode(r *io.SectionReader, arch string) (entries []Loaded) {
 	head := Head(r)
 	if IsELF(head) || !Sniff(head) || bytes.HasPrefix(head, []byte(fatbin.Magic)) {
 		if code, err := OpenRewritable(r, r.Size()); err == nil {
-			for im := range code.Entries() {
-				entries = append(entries, Loaded{im, code})
+			for e := range code.Entries() {
+				entries = append(entries, Loaded{e, code})
 			}
 		}
 	}
 	if len(entries) > 0 {
 		return entries
 	}
-	im := fatbin.Image{Kind: unreadKind, Size: r.Size()}
+	e := fatbin.Entry{Kind: unreadKind, Size: r.Size()}
 	if bytes.HasPrefix(head, []byte("BC\xc0\xde")) {
-		im.Kind = fatbin.LTO
+		e.Kind = fatbin.LTO
 	}
-	im.Arch.UnmarshalText([]byte(arch)) // OpenMP's bitcode may be for any GPU, which leaves the zero
-	return []Loaded{bareEntry(r, im)}
+	e.Arch.UnmarshalText([]byte(arch)) // OpenMP's bitcode may be for any GPU, which leaves the zero
+	return []Loaded{bareEntry(r, e)}
 }

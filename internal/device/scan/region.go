@@ -62,13 +62,13 @@ func (f *File) spend(n int) error {
 	return nil
 }
 
-func (f *File) record(r *Region, c fatbin.Container) error {
-	found := &Fatbin{Container: c, Addr: r.Addr + uint64(c.Offset-r.Offset)}
+func (f *File) record(r *Region, c fatbin.Fatbin) error {
+	found := &Fatbin{Fatbin: c, Addr: r.Addr + uint64(c.Offset-r.Offset)}
 	if r.Role == Data {
 		found.Hold = Pinned
 	}
 	r.Fatbins = append(r.Fatbins, found)
-	return f.spend(1 + len(c.Images))
+	return f.spend(1 + len(c.Entries))
 }
 
 // walk reads a region that holds only fatbins and the zeros that align them.

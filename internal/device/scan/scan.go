@@ -51,7 +51,7 @@ type File struct {
 
 	Regions []*Region
 	Members []Member      // of an archive
-	Bare    *fatbin.Image // the whole of a cubin or PTX file
+	Bare    *fatbin.Entry // the whole of a cubin or PTX file
 
 	// Unthinned is empty until a report stores the result of [File.FindUnthinned] in it.
 	Unthinned Unthinned
@@ -144,7 +144,7 @@ const (
 
 // A Fatbin is one that was found, with the host's knowledge of it.
 type Fatbin struct {
-	fatbin.Container
+	fatbin.Fatbin
 	Addr uint64
 	// Wrappers holds the addresses of the registration records that point here.
 	Wrappers []uint64
@@ -332,14 +332,14 @@ func (f *File) Leaves() iter.Seq[*File] {
 }
 
 // Entries yields every entry in the file, archive members included.
-func (f *File) Entries() iter.Seq[fatbin.Image] {
-	return func(yield func(fatbin.Image) bool) {
+func (f *File) Entries() iter.Seq[fatbin.Entry] {
+	return func(yield func(fatbin.Entry) bool) {
 		for leaf := range f.Leaves() {
 			if leaf.Bare != nil && !yield(*leaf.Bare) {
 				return
 			}
 			for _, c := range leaf.Fatbins() {
-				for _, entry := range c.Images {
+				for _, entry := range c.Entries {
 					if !yield(entry) {
 						return
 					}

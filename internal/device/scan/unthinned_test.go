@@ -60,8 +60,8 @@ func sampleCubin(t testing.TB) []byte {
 	if err != nil {
 		t.Fatal(err)
 	}
-	i := slices.IndexFunc(c.Images, func(im fatbin.Image) bool { return im.Kind == fatbin.Cubin })
-	cubin, err := c.Images[i].Payload(bytes.NewReader(data))
+	i := slices.IndexFunc(c.Entries, func(e fatbin.Entry) bool { return e.Kind == fatbin.Cubin })
+	cubin, err := c.Entries[i].Payload(bytes.NewReader(data))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -34,13 +34,13 @@ func (c code) gpus() stamp.Set {
 	}
 	gpus, ok := gpusOfCodes.Load(c)
 	if !ok {
-		gpus = stamp.Where(fatbin.Image{Kind: c.kind, Arch: c.arch}.RunsOn)
+		gpus = stamp.Where(fatbin.Entry{Kind: c.kind, Arch: c.arch}.RunsOn)
 		gpusOfCodes.Store(c, gpus)
 	}
 	return gpus.(stamp.Set)
 }
 
-func offerOf(entries []fatbin.Image) (o offer) {
+func offerOf(entries []fatbin.Entry) (o offer) {
 	for _, entry := range entries {
 		if !entry.Kind.IsKnown() {
 			o.unknown = true
@@ -56,12 +56,12 @@ func offerOf(entries []fatbin.Image) (o offer) {
 }
 
 // Kept gives the entries that some fatbins are to have in place of their own.
-type Kept map[*scan.Fatbin][]fatbin.Image
+type Kept map[*scan.Fatbin][]fatbin.Entry
 
-func (k Kept) entries(c *scan.Fatbin) []fatbin.Image {
+func (k Kept) entries(c *scan.Fatbin) []fatbin.Entry {
 	entries, ok := k[c]
 	if !ok {
-		return c.Images
+		return c.Entries
 	}
 	return entries
 }
@@ -80,7 +80,7 @@ func offers(f *scan.File, kept Kept) (all []offer) {
 	}
 	for leaf := range f.Leaves() {
 		if leaf.Bare != nil {
-			all = append(all, offerOf([]fatbin.Image{*leaf.Bare}))
+			all = append(all, offerOf([]fatbin.Entry{*leaf.Bare}))
 		}
 		holdsKernels := leaf.HoldsKernels()
 		for r, c := range leaf.Fatbins() {

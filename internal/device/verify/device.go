@@ -85,9 +85,9 @@ func (p *pair) fatbins(list fatbin.List) error {
 // lacks none which a target may take. The driver then picks from both alike.
 func (p *pair) entries(r *scan.Region, a, b *scan.Fatbin, demand demand) error {
 	var count Report
-	var missing, precompiled []fatbin.Image
-	rest := a.Images
-	for _, entry := range b.Images {
+	var missing, precompiled []fatbin.Entry
+	rest := a.Entries
+	for _, entry := range b.Entries {
 		i, recompressed, err := p.find(rest, entry)
 		switch {
 		case i < 0 && entry.Kind == fatbin.Cubin && p.isPrecompiled(r, a, entry):
@@ -104,10 +104,10 @@ func (p *pair) entries(r *scan.Region, a, b *scan.Fatbin, demand demand) error {
 		missing, rest = append(missing, rest[:i]...), rest[i+1:]
 	}
 	missing = append(missing, rest...)
-	if a.Hold == scan.Frozen && count.Identical != len(a.Images) {
+	if a.Hold == scan.Frozen && count.Identical != len(a.Entries) {
 		return errors.New("it changed, but the host refers to its inside")
 	}
-	if err := cmp.Or(checkOwnCubins(demand.list, b.Images, precompiled), demand.excuse(r, a, missing, b.Images)); err != nil {
+	if err := cmp.Or(checkOwnCubins(demand.list, b.Entries, precompiled), demand.excuse(r, a, missing, b.Entries)); err != nil {
 		return err
 	}
 
@@ -116,12 +116,12 @@ func (p *pair) entries(r *scan.Region, a, b *scan.Fatbin, demand demand) error {
 	p.report.Identical += count.Identical
 	p.report.Recompressed += count.Recompressed
 	p.report.Precompiled += count.Precompiled
-	p.report.Dropped += len(a.Images) - count.Identical - count.Recompressed
+	p.report.Dropped += len(a.Entries) - count.Identical - count.Recompressed
 	return nil
 }
 
 // checkOwnCubins requires that no target takes a cubin which was precompiled for another.
-func checkOwnCubins(list fatbin.List, entries, precompiled []fatbin.Image) error {
+func checkOwnCubins(list fatbin.List, entries, precompiled []fatbin.Entry) error {
 	if len(precompiled) == 0 {
 		return nil
 	}
@@ -136,43 +136,43 @@ func checkOwnCubins(list fatbin.List, entries, precompiled []fatbin.Image) error
 }
 
 // find returns which of the original's entries is the same as entry.
-func (p *pair) find(candidates []fatbin.Image, image fatbin.Image) (index int, recompressed bool, err error) {
-	why := fmt.Errorf("the %v entry at %#x is not in the original", image, image.Offset)
+func (p *pair) find(candidates []fatbin.Entry, entry fatbin.Entry) (index int, recompressed bool, err error) {
+	why := fmt.Errorf("the %v entry at %#x is not in the original", entry, entry.Offset)
 	for i, c := range candidates {
-		if c.Kind != image.Kind || c.Arch != image.Arch || (c.Group == 0) != (image.Group == 0) {
+		if c.Kind != entry.Kind || c.Arch != entry.Arch || (c.Group == 0) != (entry.Group == 0) {
 			continue
 		}
 		if c.Group != 0 {
-			recompressed, why = p.sameMember(c, image)
+			recompressed, why = p.sameMember(c, entry)
 			if why == nil {
 				return i, recompressed, nil
 			}
 			continue
 		}
-		if c.Compression == image.Compression && c.Size == image.Size {
-			n, err := splice.FirstDifference(p.a.R, c.Offset, p.b.R, image.Offset, c.Size)
+		if c.Compression == entry.Compression && c.Size == entry.Size {
+			n, err := splice.FirstDifference(p.a.R, c.Offset, p.b.R, entry.Offset, c.Size)
 			if err != nil {
 				return -1, false, err
 			} else if n < 0 {
 				return i, false, nil
 			}
-			why = fmt.Errorf("the byte at offset %#x, in its %v entry, changed", image.Offset+n, image)
+			why = fmt.Errorf("the byte at offset %#x, in its %v entry, changed", entry.Offset+n, entry)
 			continue
 		}
 		before, err1 := c.Recode(p.a.R, fatbin.Raw, "")
-		after, err2 := image.Recode(p.b.R, fatbin.Raw, "")
+		after, err2 := entry.Recode(p.b.R, fatbin.Raw, "")
 		if err1 == nil && err2 == nil && bytes.Equal(before, after) {
 			return i, true, nil
 		}
-		why = cmp.Or(err2, fmt.Errorf("the %v entry at %#x decompresses to other bytes than the original's", image, image.Offset))
+		why = cmp.Or(err2, fmt.Errorf("the %v entry at %#x decompresses to other bytes than the original's", entry, entry.Offset))
 	}
 	return -1, false, why
 }
 
 // isPrecompiled reports whether a cubin is named as the intact result of
 // compiling the PTX that its GPU would have taken from a, and may stand for it.
-func (p *pair) isPrecompiled(r *scan.Region, a *scan.Fatbin, cubin fatbin.Image) bool {
-	sources := contenders(a.Images, cubin.Arch.Number)
+func (p *pair) isPrecompiled(r *scan.Region, a *scan.Fatbin, cubin fatbin.Entry) bool {
+	sources := contenders(a.Entries, cubin.Arch.Number)
 	// A linker takes nothing from a finished cubin, and it is given what lies elsewhere.
 	if len(sources) != 1 || sources[0].Kind != fatbin.PTX || r.Role != scan.Loadable {
 		return false

@@ -12,7 +12,7 @@ import (
 
 // sameMember compares two members of concatenated entries. Their stored bytes do not settle it,
 // since each member's code depends on the whole group.
-func (p *pair) sameMember(a, b fatbin.Image) (recompressed bool, err error) {
+func (p *pair) sameMember(a, b fatbin.Entry) (recompressed bool, err error) {
 	before, err1 := describeMember(p.a.R, a)
 	after, err2 := describeMember(p.b.R, b)
 	if err := cmp.Or(err2, err1); err != nil {
@@ -29,7 +29,7 @@ func (p *pair) sameMember(a, b fatbin.Image) (recompressed bool, err error) {
 }
 
 // describeMember returns a member's header and code, and its group's header without the sizes and the compression.
-func describeMember(r io.ReaderAt, member fatbin.Image) ([]byte, error) {
+func describeMember(r io.ReaderAt, member fatbin.Entry) ([]byte, error) {
 	const compressionFlags = 0xa0 // bits 13 and 15 of the flags at 0x28
 	var group [0x38]byte
 	if err := splice.ReadFull(r, group[:], member.Group); err != nil {

@@ -33,7 +33,7 @@ func isTegra(gpu int) bool {
 }
 
 // builtFor returns the entry's architecture, as gpu would number it.
-func builtFor(e fatbin.Image, gpu int) int {
+func builtFor(e fatbin.Entry, gpu int) int {
 	isThor := func(n int) bool { return n == thorInCUDA12 || n == thorInCUDA13 }
 	if isThor(e.Arch.Number) && isThor(gpu) {
 		return gpu
@@ -42,7 +42,7 @@ func builtFor(e fatbin.Image, gpu int) int {
 }
 
 // couldRun reports whether any driver or linker might take the entry for gpu.
-func couldRun(e fatbin.Image, gpu int) bool {
+func couldRun(e fatbin.Entry, gpu int) bool {
 	built := builtFor(e, gpu)
 	switch {
 	case built >= gpu:
@@ -60,7 +60,7 @@ func couldRun(e fatbin.Image, gpu int) bool {
 }
 
 // surelyRuns reports whether every driver accepts the entry for gpu.
-func surelyRuns(e fatbin.Image, gpu int) bool {
+func surelyRuns(e fatbin.Entry, gpu int) bool {
 	switch {
 	case e.Arch.Number == gpu:
 		return true
@@ -77,7 +77,7 @@ type best struct {
 	ptx, suffixedPTX     int
 }
 
-func bestOf(entries []fatbin.Image, gpu int) best {
+func bestOf(entries []fatbin.Entry, gpu int) best {
 	b := best{gpu: gpu}
 	for _, e := range entries {
 		if !surelyRuns(e, gpu) {
@@ -98,7 +98,7 @@ func bestOf(entries []fatbin.Image, gpu int) best {
 }
 
 // displaces reports whether one of the best is certainly preferred to e.
-func (b best) displaces(e fatbin.Image) bool {
+func (b best) displaces(e fatbin.Entry) bool {
 	built := builtFor(e, b.gpu)
 	// How suffixed code fares against newer plain code is unknown.
 	cubin, ptx := b.cubin, b.ptx
@@ -128,8 +128,8 @@ func isUsual(arch int) bool {
 	return !slices.Contains([]int{72, 88, thorInCUDA12, 103, 107, thorInCUDA13}, arch)
 }
 
-func (s sight) among(entries []fatbin.Image) []fatbin.Image {
-	return slices.DeleteFunc(slices.Clone(entries), func(e fatbin.Image) bool {
+func (s sight) among(entries []fatbin.Entry) []fatbin.Entry {
+	return slices.DeleteFunc(slices.Clone(entries), func(e fatbin.Entry) bool {
 		n := e.Arch.Number
 		knowsArch := s.allArchs || isUsual(n) || n == s.gpu || n == s.other
 		return !knowsArch || e.Arch.Suffix == fatbin.Specific && !s.specific || e.Group != 0 && !s.groups
@@ -156,7 +156,7 @@ func demandOn(f *scan.File, list fatbin.List) demand {
 		}
 		deviceLinked = true
 		for _, t := range list {
-			if bestOf(c.Images, t.Arch.Number).cubin == 0 {
+			if bestOf(c.Entries, t.Arch.Number).cubin == 0 {
 				d.relinks[t.Arch.Number] = true
 			}
 		}
@@ -167,7 +167,7 @@ func demandOn(f *scan.File, list fatbin.List) demand {
 }
 
 // excuse returns an error unless each missing entry of a fatbin may be missing, given the kept ones.
-func (d demand) excuse(r *scan.Region, original *scan.Fatbin, missing, kept []fatbin.Image) error {
+func (d demand) excuse(r *scan.Region, original *scan.Fatbin, missing, kept []fatbin.Entry) error {
 	if len(missing) == 0 {
 		return nil
 	}
@@ -178,7 +178,7 @@ func (d demand) excuse(r *scan.Region, original *scan.Fatbin, missing, kept []fa
 	if isInput && d.inputsUnread && original.Hold == scan.Movable {
 		return nil
 	}
-	indexed := slices.ContainsFunc(original.Images, func(e fatbin.Image) bool { return e.Kind == kindIndex })
+	indexed := slices.ContainsFunc(original.Entries, func(e fatbin.Entry) bool { return e.Kind == kindIndex })
 	for _, e := range missing {
 		if indexed || !e.Kind.IsKnown() {
 			return fmt.Errorf("its %v entry is missing, and cuthin cannot tell what reads it", e)
@@ -218,9 +218,9 @@ func (d demand) excuse(r *scan.Region, original *scan.Fatbin, missing, kept []fa
 }
 
 // contenders returns the cubins, PTX and Tile IR among entries that may be taken for gpu.
-func contenders(entries []fatbin.Image, gpu int) []fatbin.Image {
+func contenders(entries []fatbin.Entry, gpu int) []fatbin.Entry {
 	b := bestOf(entries, gpu)
-	return slices.DeleteFunc(slices.Clone(entries), func(e fatbin.Image) bool {
+	return slices.DeleteFunc(slices.Clone(entries), func(e fatbin.Entry) bool {
 		return !e.Kind.IsKnown() || e.Kind == fatbin.LTO || !couldRun(e, gpu) || b.displaces(e)
 	})
 }

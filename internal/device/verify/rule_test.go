@@ -18,9 +18,9 @@ func TestRuleAgreesWithThePlanner(t *testing.T) {
 	known := fatbin.Known()
 	for range 20000 {
 		near := known[random.IntN(len(known)-6):][:7]
-		var entries []fatbin.Image
+		var entries []fatbin.Entry
 		for i := range 1 + random.IntN(6) {
-			e := fatbin.Image{Kind: []fatbin.Kind{fatbin.Cubin, fatbin.Cubin, fatbin.PTX, fatbin.LTO}[random.IntN(4)], Arch: near[random.IntN(7)], Offset: int64(i)}
+			e := fatbin.Entry{Kind: []fatbin.Kind{fatbin.Cubin, fatbin.Cubin, fatbin.PTX, fatbin.LTO}[random.IntN(4)], Arch: near[random.IntN(7)], Offset: int64(i)}
 			switch random.IntN(10) {
 			case 0:
 				e.Kind = fatbin.TileIR
@@ -34,13 +34,13 @@ func TestRuleAgreesWithThePlanner(t *testing.T) {
 		}
 		list := fatbin.List{{Arch: near[random.IntN(7)], PTX: random.IntN(5) == 0}}
 		needs := list.NeedsToLink(entries)
-		original := &scan.Fatbin{Container: fatbin.Container{Images: entries}}
+		original := &scan.Fatbin{Fatbin: fatbin.Fatbin{Entries: entries}}
 		if registered := random.IntN(2) == 0; registered {
 			needs = list.Needs(entries)
 			original.Wrappers = []uint64{8}
 		}
 		excuse := func(keep []int) error {
-			var kept, missing []fatbin.Image
+			var kept, missing []fatbin.Entry
 			for i, e := range entries {
 				if slices.Contains(keep, i) {
 					kept = append(kept, e)

@@ -63,9 +63,9 @@ func oneOf(gpus stamp.Set) fatbin.Arch { return append(gpus.Known(), gpus.GPUs()
 
 // isFor is couldRun without its doubts: no cubin passes between Tegra and other
 // parts, and Tile IR goes only where PTX would, from Ampere on.
-func isFor(e fatbin.Image, gpu int) bool {
+func isFor(e fatbin.Entry, gpu int) bool {
 	if e.Kind == fatbin.TileIR {
-		return gpu >= 80 && couldRun(fatbin.Image{Kind: fatbin.PTX, Arch: e.Arch}, gpu)
+		return gpu >= 80 && couldRun(fatbin.Entry{Kind: fatbin.PTX, Arch: e.Arch}, gpu)
 	}
 	built := builtFor(e, gpu)
 	crosses := e.Kind == fatbin.Cubin && built != gpu && (isTegra(built) || isTegra(gpu))
@@ -74,10 +74,10 @@ func isFor(e fatbin.Image, gpu int) bool {
 
 // lostKernels compares each fatbin of a linked file with what it became.
 func lostKernels(f *scan.File, became map[*scan.Fatbin]*scan.Fatbin) (lost stamp.Set) {
-	known := map[fatbin.Image]stamp.Set{}
+	known := map[fatbin.Entry]stamp.Set{}
 	runOn := func(c *scan.Fatbin, onlyLoaded bool) (gpus stamp.Set) {
-		for _, e := range c.Images {
-			code := fatbin.Image{Kind: e.Kind, Arch: e.Arch}
+		for _, e := range c.Entries {
+			code := fatbin.Entry{Kind: e.Kind, Arch: e.Arch}
 			if !e.Kind.IsKnown() || e.Kind == fatbin.LTO && onlyLoaded || stamp.SetOf(e.Arch).Empty() {
 				continue
 			}

@@ -85,8 +85,8 @@ func (h entryHeader) putOver(b []byte) {
 	le.PutUint64(b[0x38:], h.PlainSize)
 }
 
-// An Image is one entry of a fatbin.
-type Image struct {
+// An Entry is a cubin, PTX, LTO IR or Tile IR in a fatbin.
+type Entry struct {
 	Kind        Kind
 	Compression Compression
 	// Obfuscated is set if only NVIDIA's tools can read the payload.
@@ -104,129 +104,129 @@ type Image struct {
 }
 
 // String returns the name that nvcc gives the code: sm_90a, compute_90, lto_90 or tileir_90.
-func (im Image) String() string {
-	switch im.Kind {
+func (e Entry) String() string {
+	switch e.Kind {
 	case Cubin:
-		return im.Arch.String()
+		return e.Arch.String()
 	case PTX:
-		return "compute_" + im.Arch.Short()
+		return "compute_" + e.Arch.Short()
 	}
-	return im.Kind.String() + "_" + im.Arch.Short()
+	return e.Kind.String() + "_" + e.Arch.Short()
 }
 
 // CompareCode orders entries for a listing: cubins first, then each other kind, oldest first.
-func (im Image) CompareCode(other Image) int {
+func (e Entry) CompareCode(other Entry) int {
 	rank := func(k Kind) int {
 		if k == Cubin {
 			return -1
 		}
 		return int(k)
 	}
-	return cmp.Or(rank(im.Kind)-rank(other.Kind), im.Arch.Compare(other.Arch))
+	return cmp.Or(rank(e.Kind)-rank(other.Kind), e.Arch.Compare(other.Arch))
 }
 
 // image checks the header of the entry at offset, which must end by end.
-func (h entryHeader) image(offset, end int64) (Image, error) {
+func (h entryHeader) entry(offset, end int64) (Entry, error) {
 	room := uint64(end - offset)
 	if h.HeaderSize < entryHeaderSize || uint64(h.HeaderSize) > room {
-		return Image{}, fmt.Errorf("claims a header of %d bytes, where %d to %d would fit", h.HeaderSize, entryHeaderSize, room)
+		return Entry{}, fmt.Errorf("claims a header of %d bytes, where %d to %d would fit", h.HeaderSize, entryHeaderSize, room)
 	}
 	room -= uint64(h.HeaderSize)
 	if h.PaddedSize > room {
-		return Image{}, fmt.Errorf("claims %d bytes, but its fatbin has only %d left", h.PaddedSize, room)
+		return Entry{}, fmt.Errorf("claims %d bytes, but its fatbin has only %d left", h.PaddedSize, room)
 	}
-	im := Image{
+	e := Entry{
 		Kind: h.Kind, Obfuscated: h.Flags&flagObfuscated != 0, Major: h.Major, Minor: h.Minor,
 		Arch: Arch{Number: int(h.Arch)}, Offset: offset, Size: int64(h.HeaderSize) + int64(h.PaddedSize),
 	}
 	switch {
 	case h.Arch < 90: // older than suffixes, so the bits cannot mean one
 	case h.Flags&flagSpecific != 0:
-		im.Arch.Suffix = Specific
+		e.Arch.Suffix = Specific
 	case h.Flags&flagFamily != 0:
-		im.Arch.Suffix = Family
+		e.Arch.Suffix = Family
 	}
 	switch {
 	case h.Flags&flagZstd != 0:
-		im.Compression = Zstd
+		e.Compression = Zstd
 	case h.Flags&flagLZ4 != 0:
-		im.Compression = LZ4
+		e.Compression = LZ4
 	}
 	if h.Kind != Cubin && h.Kind != PTX {
-		return im, nil
+		return e, nil
 	}
 	if h.Arch < 10 || h.Arch > 9999 {
-		return Image{}, fmt.Errorf("is a %v for architecture %d, which cannot exist", h.Kind, h.Arch)
+		return Entry{}, fmt.Errorf("is a %v for architecture %d, which cannot exist", h.Kind, h.Arch)
 	}
-	if im.Compression != Raw && uint64(h.StoredSize) > h.PaddedSize {
-		return Image{}, fmt.Errorf("claims %d compressed bytes in a payload of %d", h.StoredSize, h.PaddedSize)
+	if e.Compression != Raw && uint64(h.StoredSize) > h.PaddedSize {
+		return Entry{}, fmt.Errorf("claims %d compressed bytes in a payload of %d", h.StoredSize, h.PaddedSize)
 	}
-	return im, nil
+	return e, nil
 }
 
 // maxHeaderSize bounds the name and options of an entry that is opened.
 const maxHeaderSize = 1 << 20
 
 // header reads the entry's whole header again.
-func (im Image) header(r io.ReaderAt) (entryHeader, []byte, error) {
-	if im.Group != 0 {
-		return im.memberHeader(r)
+func (e Entry) header(r io.ReaderAt) (entryHeader, []byte, error) {
+	if e.Group != 0 {
+		return e.memberHeader(r)
 	}
 	raw := make([]byte, entryHeaderSize)
-	if err := readAt(r, raw, im.Offset); err != nil {
+	if err := readAt(r, raw, e.Offset); err != nil {
 		return entryHeader{}, nil, err
 	}
 	h := decodeEntryHeader(raw)
-	if _, err := h.image(im.Offset, im.Offset+im.Size); err != nil {
+	if _, err := h.entry(e.Offset, e.Offset+e.Size); err != nil {
 		return h, nil, err
 	}
 	if h.HeaderSize > maxHeaderSize {
 		return h, nil, fmt.Errorf("has a header of %d bytes; cuthin's limit is %d", h.HeaderSize, maxHeaderSize)
 	}
 	raw = make([]byte, h.HeaderSize)
-	return h, raw, readAt(r, raw, im.Offset)
+	return h, raw, readAt(r, raw, e.Offset)
 }
 
 // Name returns the entry's identifier, often its source file. Most have none.
-func (im Image) Name(r io.ReaderAt) (string, error) {
-	h, raw, err := im.header(r)
+func (e Entry) Name(r io.ReaderAt) (string, error) {
+	h, raw, err := e.header(r)
 	if err != nil {
-		return "", im.wrap(err)
+		return "", e.wrap(err)
 	}
-	return im.text(raw, h.NameAt, h.NameSize)
+	return e.text(raw, h.NameAt, h.NameSize)
 }
 
 // Options returns the ptxas options that nvcc recorded with a PTX entry.
-func (im Image) Options(r io.ReaderAt) (string, error) {
-	h, raw, err := im.header(r)
-	if err != nil || h.OptionsAt == 0 || im.Kind != PTX {
-		return "", im.wrap(err)
+func (e Entry) Options(r io.ReaderAt) (string, error) {
+	h, raw, err := e.header(r)
+	if err != nil || h.OptionsAt == 0 || e.Kind != PTX {
+		return "", e.wrap(err)
 	}
-	place, err := im.field(raw, h.OptionsAt, 8)
+	place, err := e.field(raw, h.OptionsAt, 8)
 	if err != nil {
 		return "", err
 	}
-	return im.text(raw, le.Uint32(place), le.Uint32(place[4:]))
+	return e.text(raw, le.Uint32(place), le.Uint32(place[4:]))
 }
 
-func (im Image) text(header []byte, at, size uint32) (string, error) {
-	b, err := im.field(header, at, size)
+func (e Entry) text(header []byte, at, size uint32) (string, error) {
+	b, err := e.field(header, at, size)
 	return strings.Trim(string(b), "\x00 "), err
 }
 
-func (im Image) field(header []byte, at, size uint32) ([]byte, error) {
+func (e Entry) field(header []byte, at, size uint32) ([]byte, error) {
 	if size == 0 {
 		return nil, nil
 	}
 	if uint64(at)+uint64(size) > uint64(len(header)) {
-		return nil, im.wrap(fmt.Errorf("a field of %d bytes at %#x lies outside its header", size, at))
+		return nil, e.wrap(fmt.Errorf("a field of %d bytes at %#x lies outside its header", size, at))
 	}
 	return header[at : at+size], nil
 }
 
-func (im Image) wrap(err error) error {
+func (e Entry) wrap(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%v entry at %#x: %w", im, im.Offset, err)
+	return fmt.Errorf("%v entry at %#x: %w", e, e.Offset, err)
 }

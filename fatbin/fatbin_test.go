@@ -20,7 +20,7 @@ var fixtures = map[string]string{
 	"concat.fatbin": "[sm_80 sm_86 sm_90]",
 }
 
-func load(t testing.TB, name string) ([]byte, *bytes.Reader, Container) {
+func load(t testing.TB, name string) ([]byte, *bytes.Reader, Fatbin) {
 	data := testkit.ReadFile(t, testkit.Path(t, "testdata", "bin", name))
 	r := bytes.NewReader(data)
 	c, err := Read(r, 0, r.Size())
@@ -33,11 +33,11 @@ func load(t testing.TB, name string) ([]byte, *bytes.Reader, Container) {
 func TestReadThenWriteChangesNothing(t *testing.T) {
 	for name, want := range fixtures {
 		data, r, c := load(t, name)
-		if got := fmt.Sprint(c.Images); got != want {
+		if got := fmt.Sprint(c.Entries); got != want {
 			t.Errorf("%s holds %s, want %s", name, got, want)
 		}
 		var out bytes.Buffer
-		if err := Write(&out, r, c.Images); err != nil || !bytes.Equal(out.Bytes(), data) {
+		if err := Write(&out, r, c.Entries); err != nil || !bytes.Equal(out.Bytes(), data) {
 			t.Errorf("%s came out different: %v", name, err)
 		}
 	}
@@ -48,19 +48,19 @@ func TestRecodeIsReadByNVIDIA(t *testing.T) {
 	cuobjdump := testkit.CUDATool(t, "cuobjdump")
 	for _, name := range []string{"scale.fatbin", "lz4.fatbin", "family.fatbin"} {
 		_, r, c := load(t, name)
-		image := c.Images[slices.IndexFunc(c.Images, func(im Image) bool { return im.String() == "sm_80" })]
-		code, err := image.Payload(r)
+		e := c.Entries[slices.IndexFunc(c.Entries, func(e Entry) bool { return e.String() == "sm_80" })]
+		code, err := e.Payload(r)
 		if err != nil || !bytes.HasPrefix(code, []byte("\x7fELF")) {
 			t.Fatalf("%s: the payload is not a cubin: %v", name, err)
 		}
 		for _, stored := range []Compression{Raw, LZ4, Zstd} {
-			entry, err := image.Recode(r, stored, "renamed")
+			entry, err := e.Recode(r, stored, "renamed")
 			if err != nil {
 				t.Fatal(err)
 			}
 			data := append(Header(int64(len(entry))), entry...)
 			again, err := Read(bytes.NewReader(data), 0, int64(len(data)))
-			if err != nil || again.Images[0].Compression != stored {
+			if err != nil || again.Entries[0].Compression != stored {
 				t.Fatalf("%s as %v read back as %+v, %v", name, stored, again, err)
 			}
 			dir := t.TempDir()
@@ -74,16 +74,16 @@ func TestRecodeIsReadByNVIDIA(t *testing.T) {
 
 func TestRecodeKeepsUnknownFields(t *testing.T) {
 	data, r, c := load(t, "scale.fatbin")
-	image := c.Images[0]
-	copy(data[image.Offset+0x30:], "whatever")
-	data[image.Offset+0x2f] = 0x40
-	packed, err := image.Recode(r, Zstd, "")
+	entry := c.Entries[0]
+	copy(data[entry.Offset+0x30:], "whatever")
+	data[entry.Offset+0x2f] = 0x40
+	packed, err := entry.Recode(r, Zstd, "")
 	if err != nil {
 		t.Fatal(err)
 	}
-	image.Offset, image.Size, image.Compression = 0, int64(len(packed)), Zstd
-	back, err := image.Recode(bytes.NewReader(packed), Raw, "")
-	if want := data[c.Images[0].Offset:][:c.Images[0].Size]; err != nil || !bytes.Equal(back, want) {
+	entry.Offset, entry.Size, entry.Compression = 0, int64(len(packed)), Zstd
+	back, err := entry.Recode(bytes.NewReader(packed), Raw, "")
+	if want := data[c.Entries[0].Offset:][:c.Entries[0].Size]; err != nil || !bytes.Equal(back, want) {
 		t.Errorf("the entry did not survive a round trip through zstd: %v", err)
 	}
 }
@@ -112,9 +112,9 @@ func TestDamageIsRefused(t *testing.T) {
 		le.PutUint64(data[c.at:], c.put)
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		container, err := Read(r, 0, r.Size())
+		fat, err := Read(r, 0, r.Size())
 		if err == nil {
-			_, err = container.Images[0].Payload(r)
+			_, err = fat.Entries[0].Payload(r)
 		}
 		runtime.ReadMemStats(&after)
 		if err == nil || !strings.Contains(err.Error(), c.want) {
@@ -138,13 +138,13 @@ func FuzzRead(f *testing.F) {
 			return
 		}
 		var out bytes.Buffer
-		if err := Write(&out, r, c.Images); err != nil || !bytes.Equal(out.Bytes(), data[:c.Size]) {
+		if err := Write(&out, r, c.Entries); err != nil || !bytes.Equal(out.Bytes(), data[:c.Size]) {
 			t.Fatalf("writing it back changed it: %v", err)
 		}
-		for _, image := range c.Images {
-			image.Name(r)
-			image.Options(r)
-			image.Recode(r, LZ4, "x")
+		for _, entry := range c.Entries {
+			entry.Name(r)
+			entry.Options(r)
+			entry.Recode(r, LZ4, "x")
 		}
 	})
 }

@@ -15,7 +15,7 @@
 //
 // An entry holds no offset that leads outside it, so it can be copied whole
 // into another fatbin without being decompressed or understood. The exception is
-// a member of a concatenated entry: see [Image.Group].
+// a member of a concatenated entry: see [Entry.Group].
 package fatbin
 
 import (
@@ -32,30 +32,30 @@ const (
 	HeaderSize = 16
 
 	// maxImages is over fifty times what the largest fatbin seen holds.
-	maxImages = 1 << 16
+	maxEntries = 1 << 16
 )
 
 var le = binary.LittleEndian
 
-// A Container is a fatbin: a set of entries, from which the driver picks one for the GPU.
+// A Fatbin is a set of entries, from which the driver picks one for the GPU.
 // It holds positions in the file that it was read from, not contents.
-type Container struct {
-	Offset int64
-	Size   int64 // header included
-	Images []Image
+type Fatbin struct {
+	Offset  int64
+	Size    int64 // header included
+	Entries []Entry
 }
 
 // Read reads the headers of the fatbin at offset, which must end by end.
-func Read(r io.ReaderAt, offset, end int64) (Container, error) {
+func Read(r io.ReaderAt, offset, end int64) (Fatbin, error) {
 	c, err := read(r, offset, end)
 	if err != nil {
-		return Container{}, fmt.Errorf("fatbin at %#x: %w", offset, err)
+		return Fatbin{}, fmt.Errorf("fatbin at %#x: %w", offset, err)
 	}
 	return c, nil
 }
 
-func read(r io.ReaderAt, offset, end int64) (Container, error) {
-	c := Container{Offset: offset}
+func read(r io.ReaderAt, offset, end int64) (Fatbin, error) {
+	c := Fatbin{Offset: offset}
 	if offset < 0 || end < offset || end-offset < HeaderSize {
 		return c, errors.New("the header is cut short")
 	}
@@ -73,8 +73,8 @@ func read(r io.ReaderAt, offset, end int64) (Container, error) {
 	c.Size = HeaderSize + int64(size)
 
 	for at, end := offset+HeaderSize, offset+c.Size; at < end; {
-		if len(c.Images) >= maxImages {
-			return c, fmt.Errorf("holds more than %d entries, which is cuthin's limit", maxImages)
+		if len(c.Entries) >= maxEntries {
+			return c, fmt.Errorf("holds more than %d entries, which is cuthin's limit", maxEntries)
 		}
 		if end-at < entryHeaderSize {
 			return c, fmt.Errorf("entry at %#x: the header is cut short", at)
@@ -82,16 +82,16 @@ func read(r io.ReaderAt, offset, end int64) (Container, error) {
 		if err := readAt(r, buf[:], at); err != nil {
 			return c, err
 		}
-		image, err := decodeEntryHeader(buf[:]).image(at, end)
-		images := []Image{image}
-		if image.Kind == kindGroup {
-			images, err = image.unfold(r)
+		entry, err := decodeEntryHeader(buf[:]).entry(at, end)
+		entries := []Entry{entry}
+		if entry.Kind == kindGroup {
+			entries, err = entry.unfold(r)
 		}
 		if err != nil {
 			return c, fmt.Errorf("entry at %#x: %w", at, err)
 		}
-		c.Images = append(c.Images, images...)
-		at += image.Size
+		c.Entries = append(c.Entries, entries...)
+		at += entry.Size
 	}
 	return c, nil
 }
@@ -101,17 +101,17 @@ func read(r io.ReaderAt, offset, end int64) (Container, error) {
 func Header(size int64) []byte { return le.AppendUint64([]byte(Magic), uint64(size)) }
 
 // Write writes a fatbin that holds the given entries of r, unchanged.
-func Write(w io.Writer, r io.ReaderAt, images []Image) error {
+func Write(w io.Writer, r io.ReaderAt, entries []Entry) error {
 	var size int64
 	var runs []*io.SectionReader
-	for len(images) > 0 {
-		run, n, err := storedRun(r, images)
+	for len(entries) > 0 {
+		run, n, err := storedRun(r, entries)
 		if err != nil {
 			return err
 		}
 		runs = append(runs, run)
 		size += run.Size()
-		images = images[n:]
+		entries = entries[n:]
 	}
 	if _, err := w.Write(Header(size)); err != nil {
 		return err
