@@ -110,7 +110,7 @@ func (j *imageJob) openWriters() error {
 			j.writers = append(j.writers, j.writers[0])
 			continue
 		}
-		writer, err := oci.NewWriter(j.refs[i])
+		writer, err := oci.NewWriter(j.source, j.refs[i])
 		if err != nil {
 			return err
 		}

@@ -58,3 +58,26 @@ func chown(f *os.File, like fs.FileInfo) bool {
 	stat, ok := like.Sys().(*syscall.Stat_t)
 	return ok && f.Chown(int(stat.Uid), int(stat.Gid)) == nil
 }
+
+// sameGroup reports whether a file has the group of like or, if that is nil, of this process.
+func sameGroup(info, like fs.FileInfo) bool {
+	group := uint32(os.Getegid())
+	if like != nil {
+		group = like.Sys().(*syscall.Stat_t).Gid
+	}
+	return info.Sys().(*syscall.Stat_t).Gid == group
+}
+
+// Flush waits until a file's contents, or the names in a folder, are on the disk.
+func Flush(path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	// Some file systems cannot flush a folder.
+	if err := f.Sync(); !errors.Is(err, unix.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
+		return err
+	}
+	return nil
+}

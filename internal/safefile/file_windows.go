@@ -34,3 +34,18 @@ func discard(tmp *os.File) {
 func isFull(err error) bool { return errors.Is(err, windows.ERROR_DISK_FULL) }
 
 func chown(*os.File, fs.FileInfo) bool { return true }
+
+func sameGroup(_, _ fs.FileInfo) bool { return true }
+
+// Flush waits until a file's contents are on the disk. Windows has no way to flush a folder.
+func Flush(path string) error {
+	if IsFolder(path) {
+		return nil
+	}
+	f, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return f.Sync()
+}

@@ -45,6 +45,11 @@ type local struct {
 	// names holds the blobs that do not lie under their digests.
 	names   map[v1.Hash]string
 	release func()
+	// members names all that an archive holds, or the top of a folder. links says where an archive's links lead.
+	members []string
+	links   map[string]string
+	// archive describes the file as it was before it was read.
+	archive fs.FileInfo
 }
 
 func (l *local) close() { l.release() }
@@ -128,6 +133,10 @@ func (s *Source) openLocal(ctx context.Context) error {
 	var files *local
 	if s.Ref.Form != Archive && IsLayout(s.Ref.Path) {
 		s.Ref.Form, files = Layout, folderStore(s.Ref.Path)
+		entries, _ := os.ReadDir(s.Ref.Path) // only a notice depends on it
+		for _, entry := range entries {
+			files.members = append(files.members, entry.Name())
+		}
 	} else if archive, ok := tar.File(s.Ref.Path); ok && s.Ref.Form != Layout {
 		var err error
 		s.Ref.Form = Archive
@@ -148,7 +157,14 @@ func (s *Source) openLocal(ctx context.Context) error {
 		return nil
 	}
 	s.store = files
-	return s.loadLocal(ctx, files)
+	if err := s.loadLocal(ctx, files); err != nil {
+		return err
+	}
+	// Artifacts have notices of their own, and other images were not asked for.
+	if others := slices.DeleteFunc(s.others(), digestInName.MatchString); len(others) > 0 {
+		s.Dropped = append(s.Dropped, "only its images are copied, which leaves out "+firstOf(others))
+	}
+	return nil
 }
 
 func (s *Source) loadLocal(ctx context.Context, files *local) error {

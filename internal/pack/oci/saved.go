@@ -2,6 +2,7 @@ package oci
 
 import (
 	gotar "archive/tar"
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -47,11 +48,15 @@ func archiveStore(ctx context.Context, archive tar.Archive, must bool) (*local, 
 	if compression != tar.Plain && !must && !startsAsSaved(ctx, archive) {
 		return nil, "", nil
 	}
+	info, err := os.Stat(archive.Name)
+	if err != nil {
+		return nil, "", err
+	}
 	whole, release, err := uncompressed(ctx, archive, compression)
 	if err != nil {
 		return nil, "", err
 	}
-	files := &local{release: release, names: map[v1.Hash]string{}}
+	files := &local{release: release, names: map[v1.Hash]string{}, links: map[string]string{}, archive: info}
 	resembles, err := files.list(whole)
 	isImage := files.has(layoutMarker) || files.saved() != nil
 	if err == nil && isImage {
@@ -97,7 +102,7 @@ func uncompressed(ctx context.Context, archive tar.Archive, c tar.Compression) (
 
 // list finds the archive's files. It reports whether the first is named as a saved image's are.
 func (l *local) list(whole *io.SectionReader) (resembles bool, _ error) {
-	files, links := map[string]*io.SectionReader{}, map[string]string{}
+	files, links := map[string]*io.SectionReader{}, l.links
 	l.file = func(name string) (io.ReadCloser, int64, error) {
 		// A layer that two images share is saved once, with a link.
 		file := files[tar.Clean(name)]
@@ -110,15 +115,20 @@ func (l *local) list(whole *io.SectionReader) (resembles bool, _ error) {
 		return io.NopCloser(io.NewSectionReader(file, 0, file.Size())), file.Size(), nil
 	}
 	r := gotar.NewReader(whole)
-	for len(files)+len(links) < maxSavedFiles {
+	for len(l.members) < maxSavedFiles {
 		h, err := r.Next()
 		if err == io.EOF {
+			if rest, _ := io.ReadAll(io.LimitReader(whole, maxDocument)); len(bytes.Trim(rest, "\x00")) > 0 {
+				l.members = append(l.members, "what follows the archive's end")
+			}
 			break
 		}
 		if err != nil && !errors.Is(err, gotar.ErrInsecurePath) {
 			return resembles, err
 		}
-		switch name := tar.Clean(h.Name); h.Typeflag {
+		name := tar.Clean(h.Name)
+		l.members = append(l.members, name)
+		switch h.Typeflag {
 		case gotar.TypeReg:
 			resembles = resembles || len(files) == 0 && savedName.MatchString(name)
 			offset, _ := whole.Seek(0, io.SeekCurrent) // this cannot fail

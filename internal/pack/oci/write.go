@@ -67,23 +67,30 @@ func (s *Source) CheckFits(ref Ref) error {
 	if !isOne && (ref.Form == Registry || ref.Tag != "") {
 		return fmt.Errorf("%v holds %d images, and %v names one; choose one, as in oci:DIR:TAG or docker-archive:FILE:NAME:TAG", s.Ref, len(s.Roots), ref)
 	}
-	if ref.Form == Archive && s.Ref.Tag != "" && safefile.SamePlace(ref.Path, s.Ref.Path) {
+	switch {
+	case ref.Form != Archive || !s.IsReplacedBy(ref):
+		return nil
+	case s.Ref.Tag != "":
 		return fmt.Errorf("replacing %s would lose any other images in it; leave out the tag to thin them all", ref.Path)
+	}
+	if others := s.others(); len(others) > 0 {
+		return fmt.Errorf("replacing %s would lose %s, which no thinned image holds; write a copy with -o, "+
+			"or unpack it and thin the folder in place", ref.Path, firstOf(others))
 	}
 	return nil
 }
 
-// NewWriter starts to write where ref is. The caller must call Close.
-func NewWriter(ref Ref) (*Writer, error) {
+// NewWriter starts to write, where ref is, what is made from a source. The caller must call Close.
+func NewWriter(source *Source, ref Ref) (*Writer, error) {
 	w := &Writer{store: ref.Store()}
 	var err error
 	switch ref.Form {
 	case Registry:
 		w.sink, err = newPush(ref)
 	case Layout:
-		w.sink, err = newLayoutSink(w.store, ref.Tag)
+		w.sink, err = newLayoutSink(source, ref)
 	default:
-		w.sink, err = newArchiveSink(w.store, ref.Compression)
+		w.sink, err = newArchiveSink(source, ref)
 	}
 	return w, err
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"slices"
 	"time"
@@ -21,14 +22,23 @@ import (
 type archiveSink struct {
 	staging
 	compression tar.Compression
+	// These are set if the output takes the source's place.
+	replaces fs.FileInfo
+	index    indexFile
 }
 
-func newArchiveSink(path string, c tar.Compression) (*archiveSink, error) {
+func newArchiveSink(source *Source, ref Ref) (s *archiveSink, err error) {
+	path := ref.Store()
 	if safefile.IsFolder(path) {
 		return nil, &safefile.WriteError{Path: path, Err: errors.New("it is a folder")}
 	}
-	staging, err := newStaging(path+".blobs", path)
-	return &archiveSink{staging: staging, compression: cmp.Or(c, tar.Plain)}, err
+	s = &archiveSink{compression: cmp.Or(ref.Compression, tar.Plain)}
+	if files, ok := source.store.(*local); ok && source.IsReplacedBy(ref) {
+		index, _ := files.readIndex() // it was read once
+		s.replaces, s.index.fields = files.archive, index.fields
+	}
+	s.staging, err = newStaging(source, path+".blobs", path, path)
+	return s, err
 }
 
 func (s *archiveSink) commit(ctx context.Context, roots []tagged) error {
@@ -36,10 +46,7 @@ func (s *archiveSink) commit(ctx context.Context, roots []tagged) error {
 	if err != nil {
 		return err
 	}
-	dst := safefile.File{Path: s.output}
-	if old, err := os.Stat(s.output); err == nil {
-		dst.Mode, dst.Owner, dst.Sync = old.Mode().Perm(), old, true
-	}
+	dst := safefile.File{Path: s.output, Mode: s.fileMode, Owner: s.old, Sync: s.old != nil, Replaces: s.replaces}
 	if s.compression == tar.Plain {
 		return dst.Write(ctx, func(file *os.File) error { return s.write(ctx, file, roots, needed) })
 	}
@@ -60,7 +67,7 @@ func (s *archiveSink) commit(ctx context.Context, roots []tagged) error {
 
 func (s *archiveSink) write(ctx context.Context, w io.Writer, roots []tagged, needed []v1.Hash) error {
 	names := []string{layoutMarker, layoutIndex, savedList}
-	for i, data := range [][]byte{[]byte(layoutVersion), indexOf(newIndex(), roots), encode(savedImages(roots))} {
+	for i, data := range [][]byte{[]byte(layoutVersion), s.index.with(roots), encode(savedImages(roots))} {
 		if err := writeMember(w, names[i], bytes.NewReader(data), int64(len(data))); err != nil {
 			return err
 		}
@@ -76,7 +83,7 @@ func (s *archiveSink) write(ctx context.Context, w io.Writer, roots []tagged, ne
 
 // moveBlob frees each blob's room as it goes, so that the disk never holds the image twice.
 func (s *archiveSink) moveBlob(w io.Writer, digest v1.Hash) error {
-	file, info, err := safefile.Open(s.path(digest))
+	file, info, err := safefile.Open(blobPath(s.Temp, digest))
 	if err != nil {
 		return err
 	}

@@ -1,16 +1,18 @@
 package oci
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
-	"io"
 	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -22,59 +24,28 @@ import (
 
 const layoutVersion = `{"imageLayoutVersion":"1.0.0"}`
 
-// A staging is a hidden folder, on the output's disk, where blobs wait.
-type staging struct {
-	*safefile.Folder
-	output string
-	staged map[v1.Hash]bool
+// An indexFile is a layout's index, with the fields that we do not know.
+type indexFile struct {
+	fields map[string]json.RawMessage
+	lines  []json.RawMessage
 }
 
-func newStaging(folder, output string) (staging, error) {
-	hidden, err := safefile.NewFolder(folder)
-	return staging{Folder: hidden, output: output, staged: map[v1.Hash]bool{}}, err
-}
-
-func (s staging) path(h v1.Hash) string {
-	return filepath.Join(s.Temp, filepath.FromSlash(blobName(h)))
-}
-
-func (s staging) close() { s.Close() }
-
-func (s staging) put(ctx context.Context, b blob) error {
-	if s.staged[b.Digest] {
-		return nil
+// readIndex takes a missing index for an empty one.
+func (l *local) readIndex() (f indexFile, err error) {
+	if _, err = l.index(); errors.Is(err, fs.ErrNotExist) {
+		return f, nil
 	}
-	contents, err := b.open(ctx)
-	if err != nil {
-		return err
+	raw, readErr := l.read(layoutIndex)
+	if err = cmp.Or(err, readErr); err == nil {
+		err = json.Unmarshal([]byte(safefile.Text(raw)), &f.fields)
 	}
-	defer contents.Close()
-	s.staged[b.Digest] = true
-	err = safefile.File{Path: s.path(b.Digest)}.Write(ctx, func(file *os.File) error {
-		_, err := io.CopyBuffer(struct{ io.Writer }{file}, contents, make([]byte, 256<<10))
-		return err
-	})
-	if e, ok := errors.AsType[*safefile.WriteError](err); ok {
-		e.Path = s.output
-	}
-	return err
+	json.Unmarshal(f.fields["manifests"], &f.lines) // there may be none
+	return f, err
 }
 
-// putRoots stages the roots' own manifests, and returns every blob that they need.
-func (s staging) putRoots(ctx context.Context, roots []tagged) ([]v1.Hash, error) {
-	var nodes []*Node
-	for _, root := range roots {
-		if err := s.put(ctx, root.blob()); err != nil {
-			return nil, err
-		}
-		nodes = append(nodes, root.Node)
-	}
-	return digests(nodes...), nil
-}
-
-// indexOf returns an index with the roots added to it. They take their tags from the images that had them.
+// with returns the index with the roots added to it. They take their tags from the images that had them.
 // An image with no tag gives way only to what was made from it.
-func indexOf(index *v1.IndexManifest, roots []tagged) []byte {
+func (f indexFile) with(roots []tagged) []byte {
 	var added []v1.Descriptor
 	var superseded []v1.Hash
 	for _, root := range roots {
@@ -85,79 +56,85 @@ func indexOf(index *v1.IndexManifest, roots []tagged) []byte {
 			}
 		}
 	}
-	index.Manifests = slices.DeleteFunc(index.Manifests, func(old v1.Descriptor) bool {
+	lines := slices.DeleteFunc(f.lines, func(line json.RawMessage) bool {
+		var old v1.Descriptor
+		json.Unmarshal(line, &old) // it was read once
 		if old.Annotations[tagKey] == "" && !slices.Contains(superseded, old.Digest) {
 			return false
 		}
 		return slices.ContainsFunc(added, func(d v1.Descriptor) bool { return takesName(d, old) })
 	})
-	index.Manifests = append(index.Manifests, added...)
-	return encode(index)
+	for _, d := range added {
+		lines = append(lines, encode(d))
+	}
+	if f.fields == nil {
+		f.fields = map[string]json.RawMessage{"schemaVersion": encode(2), "mediaType": encode(types.OCIImageIndex)}
+	}
+	f.fields["manifests"] = encode(lines)
+	return encode(f.fields)
 }
 
 // takesName reports whether one line of an index replaces another. Docker has many images with one tag, under different names.
 func takesName(d, old v1.Descriptor) bool {
 	name, oldName := d.Annotations[nameKey], old.Annotations[nameKey]
-	return d.Annotations[tagKey] == old.Annotations[tagKey] && (name == oldName || name == "" || oldName == "")
-}
-
-func newIndex() *v1.IndexManifest {
-	return &v1.IndexManifest{SchemaVersion: 2, MediaType: types.OCIImageIndex}
+	return d.Annotations[tagKey] == old.Annotations[tagKey] && (sameName(name, oldName) || name == "" || oldName == "")
 }
 
 // A layoutSink makes a layout, or adds to one.
-type layoutSink struct {
-	staging
-	exists bool
-}
+type layoutSink struct{ staging }
 
-func newLayoutSink(folder, tag string) (s *layoutSink, err error) {
-	if _, err := os.Stat(folder); err == nil {
+func newLayoutSink(source *Source, ref Ref) (layoutSink, error) {
+	// Several runs may write to one layout at once, and each finds what a killed run for its tag left.
+	folder, name := ref.Store(), "tag-"+url.QueryEscape(ref.Tag)
+	hidden := folder + "." + name
+	if safefile.IsFolder(folder) {
 		folder = safefile.RealPath(folder)
+		hidden = filepath.Join(folder, name)
 	}
-	s = &layoutSink{exists: IsLayout(folder)}
-	if s.exists {
-		// Several runs may add to one layout at once, and each finds what a killed run for its tag left.
-		s.staging, err = newStaging(filepath.Join(folder, "tag-"+url.QueryEscape(tag)), folder)
-		return s, err
+	if err := safefile.Vacant(folder); err != nil && !IsLayout(folder) {
+		return layoutSink{}, err
 	}
-	if err := safefile.Vacant(folder); err != nil {
-		return nil, err
-	}
-	s.staging, err = newStaging(folder, folder)
-	return s, err
+	s, err := newStaging(source, hidden, folder, filepath.Join(folder, layoutIndex))
+	return layoutSink{s}, err
 }
 
-func (s *layoutSink) put(ctx context.Context, b blob) error {
-	if s.exists {
-		if file, err := folderStore(s.output).open(ctx, b.Descriptor); err == nil {
-			return file.Close()
-		}
-	}
-	return s.staging.put(ctx, b)
-}
-
-func (s *layoutSink) commit(ctx context.Context, roots []tagged) error {
+func (s layoutSink) commit(ctx context.Context, roots []tagged) error {
 	needed, err := s.putRoots(ctx, roots)
 	if err != nil {
 		return err
 	}
 	for digest := range s.staged {
 		if !slices.Contains(needed, digest) {
-			delete(s.staged, digest)
-			err = errors.Join(err, os.Remove(s.path(digest)))
+			err = errors.Join(err, os.Remove(blobPath(s.Temp, digest)))
 		}
 	}
-	if err == nil && s.exists {
-		return s.add(ctx, roots)
-	}
-	err = errors.Join(err, os.Chmod(s.Temp, 0o755),
-		safefile.WriteFile(filepath.Join(s.Temp, layoutMarker), []byte(layoutVersion), 0),
-		safefile.WriteFile(filepath.Join(s.Temp, layoutIndex), indexOf(newIndex(), roots), 0))
-	if err != nil {
+	if err == nil && !safefile.IsFolder(s.output) {
+		// Another run may yet make it first.
+		if err = s.create(roots); err == nil || !IsLayout(s.output) {
+			return err
+		}
+	} else if err != nil {
 		return err
 	}
-	return s.Publish()
+	return s.add(ctx, roots, needed)
+}
+
+func (s layoutSink) create(roots []tagged) error {
+	index := indexFile{}.with(roots)
+	err := errors.Join(s.putMarker(s.Temp), safefile.WriteFile(filepath.Join(s.Temp, layoutIndex), index, s.fileMode))
+	if err = cmp.Or(err, os.Chmod(s.Temp, s.folderMode)); err != nil {
+		return err
+	}
+	return safefile.Explain(s.output, os.Rename(s.Temp, s.output))
+}
+
+// putMarker makes a folder a layout. It never replaces the file, which is also the lock.
+func (s layoutSink) putMarker(folder string) error {
+	path := filepath.Join(folder, layoutMarker)
+	if len(safefile.Head(path, 1)) > 0 {
+		return nil
+	}
+	return cmp.Or(os.WriteFile(path, []byte(layoutVersion), s.fileMode), os.Chmod(path, s.fileMode), safefile.Flush(path))
 }
 
 // lockLayout keeps other runs from changing a layout's index until the lock is closed.
@@ -167,26 +144,46 @@ func lockLayout(ctx context.Context, folder string) (*flock.Flock, error) {
 	return lock, err
 }
 
-func (s *layoutSink) add(ctx context.Context, roots []tagged) error {
+// add has the blobs on the disk before the index names them, and the index there before anything is pruned.
+func (s layoutSink) add(ctx context.Context, roots []tagged, needed []v1.Hash) error {
+	for _, digest := range needed {
+		if err := cmp.Or(ctx.Err(), safefile.Flush(blobPath(s.Temp, digest))); err != nil {
+			return err
+		}
+	}
+	if err := s.putMarker(s.output); err != nil {
+		return err
+	}
 	lock, err := lockLayout(ctx, s.output)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	index, err := folderStore(s.output).index()
-	if errors.Is(err, fs.ErrNotExist) {
-		index, err = newIndex(), nil
-	}
+	index, err := folderStore(s.output).readIndex()
 	if err != nil {
 		return err
 	}
-	for digest := range s.staged {
-		path := filepath.Join(s.output, filepath.FromSlash(blobName(digest)))
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o777), os.Rename(s.path(digest), path)); err != nil {
+	folders := []string{s.output, filepath.Join(s.output, "blobs")}
+	for _, digest := range needed {
+		path := blobPath(s.output, digest)
+		folders = append(folders, filepath.Dir(path))
+		if err := cmp.Or(os.MkdirAll(filepath.Dir(path), s.folderMode), os.Rename(blobPath(s.Temp, digest), path)); err != nil {
 			return err
 		}
 	}
-	return safefile.WriteFile(filepath.Join(s.output, layoutIndex), indexOf(index, roots), 0)
+	for _, folder := range slices.Compact(folders) {
+		if err := safefile.Flush(folder); err != nil {
+			return err
+		}
+	}
+	dst := safefile.File{Path: filepath.Join(s.output, layoutIndex), Mode: s.fileMode, Sync: true}
+	if old, err := os.Stat(dst.Path); err == nil {
+		dst.Mode, dst.Owner, dst.Attributes = old.Mode(), old, dst.Path
+	}
+	if err := dst.WriteFrom(ctx, bytes.NewReader(index.with(roots))); err != nil {
+		return err
+	}
+	return safefile.Flush(s.output)
 }
 
 // Prune removes, from the layout that a source was read from, those of its blobs that no image there needs any more.
@@ -203,7 +200,7 @@ func (s *Source) Prune(ctx context.Context) error {
 	}
 	for _, digest := range digests(s.Roots...) {
 		if !needed[digest] && files.has(blobName(digest)) {
-			err = errors.Join(err, os.Remove(filepath.Join(s.Ref.Path, filepath.FromSlash(blobName(digest)))))
+			err = errors.Join(err, os.Remove(blobPath(s.Ref.Path, digest)))
 		}
 	}
 	return err
@@ -217,14 +214,15 @@ func (l *local) mark(name string, needed map[v1.Hash]bool) error {
 	}
 	raw, err := l.read(name)
 	if err == nil {
-		err = json.Unmarshal(raw, &document)
+		err = json.Unmarshal([]byte(safefile.Text(raw)), &document)
 	}
 	for _, d := range append(document.Layers, document.Config) {
 		needed[d.Digest] = true
 	}
 	for _, d := range document.Manifests {
-		if !needed[d.Digest] && l.has(blobName(d.Digest)) {
-			needed[d.Digest] = true
+		unread := !needed[d.Digest] && l.has(blobName(d.Digest))
+		needed[d.Digest] = true
+		if unread && (d.MediaType == "" || strings.Contains(string(d.MediaType), "json")) {
 			err = errors.Join(err, l.mark(blobName(d.Digest), needed))
 		}
 	}
