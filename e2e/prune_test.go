@@ -16,8 +16,8 @@ import (
 	"github.com/cuthin/cuthin/internal/testkit"
 )
 
-// pruneImages lists a file's images in order, each with a hash of its whole entry.
-func pruneImages(t testing.TB, path string) (images []string) {
+// hashedEntries lists a file's entries in order, each with a hash of its whole entry.
+func hashedEntries(t testing.TB, path string) (entries []string) {
 	t.Helper()
 	data := testkit.ReadFile(t, path)
 	f, err := scan.Open(bytes.NewReader(data), int64(len(data)))
@@ -31,10 +31,10 @@ func pruneImages(t testing.TB, path string) (images []string) {
 				t.Fatal(err)
 			}
 			sum := sha256.Sum256(entry)
-			images = append(images, fmt.Sprintf("%v %x", e, sum[:6]))
+			entries = append(entries, fmt.Sprintf("%v %x", e, sum[:6]))
 		}
 	}
-	return images
+	return entries
 }
 
 // pruneWith runs nvprune, or cuthin under that name, and lists what it kept.
@@ -49,7 +49,7 @@ func pruneWith(t testing.TB, tool, input, flags string) []string {
 		args = append(args, "-o", "pruned")
 	}
 	testkit.Run(t, dir, tool, args...)
-	return pruneImages(t, filepath.Join(dir, "pruned"))
+	return hashedEntries(t, filepath.Join(dir, "pruned"))
 }
 
 func pruneAlias(t testing.TB) string {
@@ -101,10 +101,10 @@ func TestPruneKeepsWhatNvpruneKeeps(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			input, different := c.input(t), map[string]bool{}
-			all := pruneImages(t, input)
+			all := hashedEntries(t, input)
 			for _, flags := range c.rows {
 				byOld, byCurrent := pruneWith(t, old, input, flags), pruneWith(t, current, input, flags)
-				want := slices.DeleteFunc(slices.Clone(all), func(im string) bool { return !slices.Contains(byOld, im) && !slices.Contains(byCurrent, im) })
+				want := slices.DeleteFunc(slices.Clone(all), func(entry string) bool { return !slices.Contains(byOld, entry) && !slices.Contains(byCurrent, entry) })
 				got := pruneWith(t, ours, input, flags)
 				if different[fmt.Sprint(got)] = true; !slices.Equal(want, got) {
 					t.Errorf("%s (-nvprune +cuthin):\n%s", flags, cmp.Diff(want, got))
@@ -133,7 +133,7 @@ func TestPrunedObjectsStillLink(t *testing.T) {
 	rdc := compileKernel(t, "12.9", "rdc.o", "-dc sm_80 sm_90 lto_80")
 	for code, flags := range map[string][]string{"sm_80": nil, "lto_80": {"-dlto"}} {
 		testkit.Run(t, dir, cuthin, "prune", "-gencode", "arch=compute_80,code="+code, rdc, "-o", "small.o")
-		if got := pruneImages(t, filepath.Join(dir, "small.o")); len(got) != 1 || !strings.HasPrefix(got[0], code) {
+		if got := hashedEntries(t, filepath.Join(dir, "small.o")); len(got) != 1 || !strings.HasPrefix(got[0], code) {
 			t.Errorf("code=%s kept %q", code, got)
 		}
 		testkit.Run(t, dir, cudaTool(t, "12.9", "nvcc"), append([]string{"-dlink", "-cubin", "-arch=sm_80", "small.o", "-o", "linked.cubin"}, flags...)...)

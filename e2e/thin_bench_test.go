@@ -42,7 +42,7 @@ func BenchmarkThinEachAgainstSeparateRuns(b *testing.B) {
 	race(b, contender{thinCommand(b, input, gpus, "--each")}, separate)
 }
 
-// generateLibrary links a library with many copies of a container, each with its wrapper.
+// generateLibrary links a library with many copies of a fatbin, each with its wrapper.
 func generateLibrary(b *testing.B, fatbin string, copies int) string {
 	dir := b.TempDir()
 	testkit.WriteFile(b, filepath.Join(dir, "a.s"), fmt.Sprintf(`.rept %d
@@ -57,12 +57,12 @@ func generateLibrary(b *testing.B, fatbin string, copies int) string {
 }
 
 // BenchmarkThinScaling thins a generated library, against one a tenth as large.
-// libcublasLt has 3,484 containers.
+// libcublasLt has 3,484 fatbins.
 func BenchmarkThinScaling(b *testing.B) {
 	for _, c := range []struct {
 		name, fatbin string
 		copies       int
-	}{{"34840-containers", "family.fatbin", 34840}, {"4.2GiB", "scale.fatbin", 37700}} {
+	}{{"34840-fatbins", "family.fatbin", 34840}, {"4.2GiB", "scale.fatbin", 37700}} {
 		b.Run(c.name, func(b *testing.B) {
 			race(b, contender{thinCommand(b, generateLibrary(b, c.fatbin, c.copies), "80")},
 				contender{thinCommand(b, generateLibrary(b, c.fatbin, c.copies/10), "80")})

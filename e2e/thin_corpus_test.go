@@ -17,7 +17,7 @@ import (
 )
 
 // thinCorpus thins a corpus file for sm_90, and holds it to a floor: its size,
-// in MiB, with every image that sm_90 cannot load taken out.
+// in MiB, with every entry that sm_90 cannot load taken out.
 func thinCorpus(t *testing.T, name string, floor, margin float64, flags ...string) string {
 	t.Helper()
 	out := filepath.Join(t.TempDir(), name)
@@ -34,9 +34,9 @@ func mustLoad(t *testing.T, library string) {
 	testkit.Run(t, "", testkit.PyTool(t, "python"), "-c", "import ctypes, sys; ctypes.CDLL(sys.argv[1])", library)
 }
 
-func countImages(t *testing.T, path string) map[string]int {
+func countEntries(t *testing.T, path string) map[string]int {
 	count := map[string]int{}
-	for _, name := range listedImages(t, path) {
+	for _, name := range listedEntries(t, path) {
 		count[name]++
 	}
 	return count
@@ -46,20 +46,20 @@ func TestThinCorpusLibraries(t *testing.T) {
 	for name, floor := range map[string]float64{"libnvjpeg.so": 3.4, "libcurand.so": 47.6, "libxgboost.so": 56.8, "libcublasLt.so": 450 + 111.8} {
 		t.Run(name, func(t *testing.T) {
 			out := thinCorpus(t, name, floor, 0.03)
-			before, after := countImages(t, testkit.Corpus(t, name)), countImages(t, out)
+			before, after := countEntries(t, testkit.Corpus(t, name)), countEntries(t, out)
 			t.Log(after)
-			// Every sm_90 cubin stays. PTX stays only in a container that has none.
-			for image, n := range before {
-				if strings.HasPrefix(image, "sm_90") && strings.HasSuffix(image, "cubin") {
-					if after[image] != n {
-						t.Errorf("%d of %d %s are left", after[image], n, image)
+			// Every sm_90 cubin stays. PTX stays only in a fatbin that has none.
+			for entry, n := range before {
+				if strings.HasPrefix(entry, "sm_90") && strings.HasSuffix(entry, "cubin") {
+					if after[entry] != n {
+						t.Errorf("%d of %d %s are left", after[entry], n, entry)
 					}
-					delete(after, image)
+					delete(after, entry)
 				}
 			}
-			for image := range after {
-				if name != "libcublasLt.so" || !strings.HasSuffix(image, "ptx") || strings.HasPrefix(image, "sm_1") {
-					t.Errorf("%s is left", image)
+			for entry := range after {
+				if name != "libcublasLt.so" || !strings.HasSuffix(entry, "ptx") || strings.HasPrefix(entry, "sm_1") {
+					t.Errorf("%s is left", entry)
 				}
 			}
 			if name != "libxgboost.so" { // which needs NCCL
@@ -85,7 +85,7 @@ func TestThinCorpusArchive(t *testing.T) {
 	if ours, theirs := fileSize(t, out), fileSize(t, filepath.Join(dir, "pruned.a")); ours > theirs {
 		t.Errorf("%d bytes, where nvprune leaves %d", ours, theirs)
 	}
-	if diff := cmp.Diff(countImages(t, filepath.Join(dir, "pruned.a")), countImages(t, out)); diff != "" {
+	if diff := cmp.Diff(countEntries(t, filepath.Join(dir, "pruned.a")), countEntries(t, out)); diff != "" {
 		t.Errorf("-nvprune +cuthin:\n%s", diff)
 	}
 
@@ -119,7 +119,7 @@ func TestPrecompileCorpusSample(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	// The first ten containers that are small enough to compile quickly.
+	// The first ten fatbins that are small enough to compile quickly.
 	var sample []byte
 	for at, taken := int64(0), 0; taken < 10; {
 		c, err := fatbin.Read(bytes.NewReader(data), at, int64(len(data)))

@@ -52,8 +52,8 @@ func onlySM80(t *testing.T, report string) string {
 	return strings.Join(lines, "") + "\n"
 }
 
-// listedImages returns the cubins and PTX that cuobjdump finds, as "sm_80.cubin".
-func listedImages(t testing.TB, path string) []string {
+// listedEntries returns the cubins and PTX that cuobjdump finds, as "sm_80.cubin".
+func listedEntries(t testing.TB, path string) []string {
 	t.Helper()
 	r := testkit.Try(t, "", nil, testkit.CUDATool(t, "cuobjdump"), "-all", "-lelf", "-lptx", path)
 	if r.Code != 0 {
@@ -299,7 +299,7 @@ func TestThinPassesOverDebugFiles(t *testing.T) {
 	}
 }
 
-// cuFFT has thousands of containers that each free less than a page.
+// cuFFT has thousands of fatbins that each free less than a page.
 func TestThinPromisesWhatDeepSaves(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
@@ -336,9 +336,9 @@ func TestThinELFLayouts(t *testing.T) {
 			mustCuthin(t, p.dir, append([]string{"thin", p.path, "-o", out}, flags...)...)
 			p.survivesTools(t, out, want)
 
-			// Each container holds over 85 KiB for other GPUs, and a cut leaves under two
-			// pages of it. Without --deep, what is before a pinned container stays.
-			containers, page := strings.Count(want, "\n")-1, 4<<10
+			// Each fatbin holds over 85 KiB for other GPUs, and a cut leaves under two
+			// pages of it. Without --deep, what is before a pinned fatbin stays.
+			fatbins, page := strings.Count(want, "\n")-1, 4<<10
 			if layout.arm64 {
 				page = 32 << 10
 			}
@@ -349,7 +349,7 @@ func TestThinELFLayouts(t *testing.T) {
 			if saved := fileSize(t, p.path) - fileSize(t, out); saved < int64(least) {
 				t.Errorf("only %d bytes were saved", saved)
 			}
-			if got := listedImages(t, out); layout.thin == "" && !slices.Equal(got, slices.Repeat([]string{"sm_80.cubin"}, containers)) {
+			if got := listedEntries(t, out); layout.thin == "" && !slices.Equal(got, slices.Repeat([]string{"sm_80.cubin"}, fatbins)) {
 				t.Errorf("cuobjdump lists %v", got)
 			}
 

@@ -33,7 +33,7 @@ func TestLimitsAreRefusedCheaply(t *testing.T) {
 		le.PutUint64(b[0x38:], plainSize)
 		return append(b, payload...)
 	}
-	container := func(entries []byte) []byte { return append(fatbin.Header(int64(len(entries))), entries...) }
+	fatbinOf := func(entries []byte) []byte { return append(fatbin.Header(int64(len(entries))), entries...) }
 
 	nested := testkit.ReadFile(t, fixtureBin(t, "scale.o"))
 	for range 5 {
@@ -45,17 +45,17 @@ func TestLimitsAreRefusedCheaply(t *testing.T) {
 
 	encoder, _ := zstd.NewWriter(nil)
 	bomb := bytes.Repeat(encoder.EncodeAll(make([]byte, 16<<20), nil), 256) // 4 GiB of zeros
-	ptxBomb := container(entry(1<<15, bomb, 1000))
+	ptxBomb := fatbinOf(entry(1<<15, bomb, 1000))
 	le.PutUint16(ptxBomb[16:], uint16(fatbin.PTX))
 
 	for name, c := range map[string]struct {
 		data []byte
 		want string
 	}{
-		"entries in a fatbin": {container(bytes.Repeat(entry(0, nil, 0), 1<<16+1)), "more than 65536 entries"},
+		"entries in a fatbin": {fatbinOf(bytes.Repeat(entry(0, nil, 0), 1<<16+1)), "more than 65536 entries"},
 		"fatbins":             {bytes.Repeat(fatbin.Header(0), 1<<20+1), "more than 1048576 fatbins"},
-		"stated size":         {container(entry(1<<13, make([]byte, 8), 1<<31)), "limit is 1073741824"},
-		"LZ4 ratio":           {container(entry(1<<13, make([]byte, 8), 1<<30)), "claims that 8 of its 8 bytes"},
+		"stated size":         {fatbinOf(entry(1<<13, make([]byte, 8), 1<<31)), "limit is 1073741824"},
+		"LZ4 ratio":           {fatbinOf(entry(1<<13, make([]byte, 8), 1<<30)), "claims that 8 of its 8 bytes"},
 		"real size":           {ptxBomb, "does not decompress to the 1000 bytes"},
 		"nesting":             {nested, "nested more than 4 deep"},
 		"sections":            {sections, "limit is 1048576"},

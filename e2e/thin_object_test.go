@@ -36,7 +36,7 @@ func TestThinELFObjects(t *testing.T) {
 			}
 			check("objects", want, thinTo80(t, dir, scale), thinTo80(t, dir, shift))
 
-			// ld -r leaves several containers in one section.
+			// ld -r leaves several fatbins in one section.
 			testkit.Run(t, dir, fat.prefix+"ld", "-r", scale, shift, "-o", "both.o")
 			check("ld -r", want, thinTo80(t, dir, filepath.Join(dir, "both.o")))
 
@@ -102,7 +102,7 @@ func TestThinnedObjectsStillDeviceLink(t *testing.T) {
 	testkit.Run(t, dir, "ar", "rcs", "libb.a", "b.o")
 	mustCuthin(t, dir, "thin", "a.o", "--arch", "86", "-o", "thin/")
 	mustCuthin(t, dir, "thin", "libb.a", "--arch", "86", "-o", "thin/")
-	if got := listedImages(t, filepath.Join(dir, "thin", "libb.a")); !slices.Equal(got, []string{"sm_80.cubin"}) {
+	if got := listedEntries(t, filepath.Join(dir, "thin", "libb.a")); !slices.Equal(got, []string{"sm_80.cubin"}) {
 		t.Errorf("cuobjdump lists %v", got)
 	}
 

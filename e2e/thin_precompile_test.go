@@ -46,7 +46,7 @@ func TestPrecompileGrowsELF(t *testing.T) {
 				t.Fatalf("%d bytes became %d, and report\n%s", fileSize(t, p.path), fileSize(t, out), report)
 			}
 			p.survivesTools(t, out, report)
-			if got := listedImages(t, out); !slices.Equal(got, []string{"sm_120.cubin", "sm_120.cubin"}) {
+			if got := listedEntries(t, out); !slices.Equal(got, []string{"sm_120.cubin", "sm_120.cubin"}) {
 				t.Errorf("cuobjdump lists %v", got)
 			}
 			if said := mustCuthin(t, dir, "verify", p.path, out, "--arch", "120"); !strings.Contains(said, "2 precompiled") {
@@ -62,7 +62,7 @@ func TestPrecompileGrowsELF(t *testing.T) {
 		}
 	})
 	if cached, _ := os.ReadDir(filepath.Join(dir, "cache", "cuthin", "precompiled")); len(cached) < 2 || len(cached) > 4 {
-		t.Errorf("the cache has %d entries, for 12 containers of at most 4 contents", len(cached))
+		t.Errorf("the cache has %d entries, for 12 fatbins of at most 4 contents", len(cached))
 	}
 }
 
@@ -134,7 +134,7 @@ func TestPrecompileLeavesOrRefuses(t *testing.T) {
 	}
 }
 
-// The host may hand such containers to a linker, which takes nothing from a finished cubin.
+// The host may hand such fatbins to a linker, which takes nothing from a finished cubin.
 func TestPrecompileLeavesDataSections(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()

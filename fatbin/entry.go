@@ -125,7 +125,7 @@ func (e Entry) CompareCode(other Entry) int {
 	return cmp.Or(rank(e.Kind)-rank(other.Kind), e.Arch.Compare(other.Arch))
 }
 
-// image checks the header of the entry at offset, which must end by end.
+// entry checks the header of the entry at offset, which must end by end.
 func (h entryHeader) entry(offset, end int64) (Entry, error) {
 	room := uint64(end - offset)
 	if h.HeaderSize < entryHeaderSize || uint64(h.HeaderSize) > room {

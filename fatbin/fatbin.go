@@ -31,7 +31,7 @@ const (
 	// HeaderSize is the size of a fatbin's header, and so of an empty fatbin.
 	HeaderSize = 16
 
-	// maxImages is over fifty times what the largest fatbin seen holds.
+	// maxEntries is over fifty times what the largest fatbin seen holds.
 	maxEntries = 1 << 16
 )
 

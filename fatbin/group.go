@@ -169,7 +169,7 @@ func openGroup(r io.ReaderAt, offset int64) ([]Entry, error) {
 	return entries, nil
 }
 
-// member returns the part of the group that im stands for.
+// member returns the part of the group that e stands for.
 func (g group) member(e Entry) (member, error) {
 	if e.Group != g.Offset || e.Member < 0 || e.Member >= len(g.members) {
 		return member{}, errors.New("it is no member of the concatenated entry")

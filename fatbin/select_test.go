@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-// imagesNamed makes entries from names such as sm_90a, compute_80, lto_80 and index.
+// entriesNamed makes entries from names such as sm_90a, compute_80, lto_80 and index.
 func entriesNamed(t *testing.T, names string) (entries []Entry) {
 	for name := range strings.FieldsSeq(names) {
 		prefix, arch, _ := strings.Cut(name, "_")

@@ -60,7 +60,7 @@ func (u *unit) checkObject(o object.Object, required fatbin.List) error {
 	return nil
 }
 
-// usable reports whether an image can supply a target. A target that asks for
+// usable reports whether an entry can supply a target. A target that asks for
 // PTX is meant for later GPUs too, which only PTX reaches.
 func (u *unit) usable(e fatbin.Entry, target fatbin.Target) bool {
 	return e.RunsOn(target.Arch.GPU()) && (e.Kind == fatbin.PTX || !target.PTX && (e.Kind != fatbin.LTO || u.LTO))

@@ -13,18 +13,18 @@ import (
 	"github.com/cuthin/cuthin/templates"
 )
 
-// loaderContents gives the images in each variant of the library under test.
+// loaderContents gives the entries in each variant of the library under test.
 var loaderContents = map[string][]fatbin.Entry{
-	"sm_75":  loaderImages("sm_75", "compute_75"),
-	"sm_80":  loaderImages("sm_80"),
-	"sm_86":  loaderImages("sm_86"),
-	"sm_90":  loaderImages("sm_90a"),
-	"sm_100": loaderImages("sm_100f"),
-	"sm_120": loaderImages("sm_120"),
-	"fat":    loaderImages("sm_70", "sm_75", "compute_75", "sm_80", "sm_86", "sm_90a", "sm_100f", "sm_120"),
+	"sm_75":  loaderEntries("sm_75", "compute_75"),
+	"sm_80":  loaderEntries("sm_80"),
+	"sm_86":  loaderEntries("sm_86"),
+	"sm_90":  loaderEntries("sm_90a"),
+	"sm_100": loaderEntries("sm_100f"),
+	"sm_120": loaderEntries("sm_120"),
+	"fat":    loaderEntries("sm_70", "sm_75", "compute_75", "sm_80", "sm_86", "sm_90a", "sm_100f", "sm_120"),
 }
 
-func loaderImages(names ...string) (entries []fatbin.Entry) {
+func loaderEntries(names ...string) (entries []fatbin.Entry) {
 	for _, name := range names {
 		entry := fatbin.Entry{Kind: fatbin.Cubin}
 		name, ptx := strings.CutPrefix(name, "compute_")

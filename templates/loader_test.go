@@ -160,7 +160,7 @@ func TestLoadersKeepOddNamesAsText(t *testing.T) {
 	t.Parallel()
 	const odd = "a b\"c'??/ é😀1 %s%n {x} */ #[*]\n"
 	l := templates.Loader{Name: "*/ blur%\"\n", Variants: []templates.LoaderVariant{
-		{Path: odd + "/lib.so", Arch: fatbin.Arch{Number: 80}, Serves: loaderImages("sm_80")[0].RunsOn},
+		{Path: odd + "/lib.so", Arch: fatbin.Arch{Number: 80}, Serves: loaderEntries("sm_80")[0].RunsOn},
 	}}
 	rig, dir := newLoaderRig(t, l), filepath.Join(t.TempDir(), odd)
 	testkit.Run(t, rig.dir, rig.cc, "-std=c99", "-Wall", "-Werror", "-I.", loaderSource(t, "host.c"), "-o", "host", "-ldl")
@@ -182,7 +182,7 @@ func TestLoaderPythonFindsTheRuntimeWheel(t *testing.T) {
 		Name:  "blur",
 		Needs: []string{"libstandinblas.so.12", "libstandinrt.so.12", "libc.so.6"},
 		Variants: []templates.LoaderVariant{
-			{Path: "libblur.so", Arch: fatbin.Arch{Number: 80}, Serves: loaderImages("sm_80")[0].RunsOn},
+			{Path: "libblur.so", Arch: fatbin.Arch{Number: 80}, Serves: loaderEntries("sm_80")[0].RunsOn},
 		},
 	})
 	runtime := func(name string) string {

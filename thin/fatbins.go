@@ -222,7 +222,8 @@ func zstdStays(r *scan.Region, c *scan.Fatbin, why string) error {
 
 // body returns the fatbin's new contents, or nil if they are the old ones.
 func (d *draft) body() *splice.Plan {
-	if slices.EqualFunc(d.entries, d.fatbin.Entries, func(e entry, im fatbin.Entry) bool { return e.recoded == nil && e.Entry == im }) {
+	untouched := func(e entry, original fatbin.Entry) bool { return e.recoded == nil && e.Entry == original }
+	if slices.EqualFunc(d.entries, d.fatbin.Entries, untouched) {
 		return nil
 	}
 	if d.file.Estimating {

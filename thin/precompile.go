@@ -16,7 +16,7 @@ import (
 // beside it, and returns a fatbin that holds the cubin alone. An error that
 // is [errors.ErrUnsupported] leaves the PTX as it is, with a notice. It is
 // called from several goroutines.
-type Compiler func(ctx context.Context, ptx []byte, options string, arch fatbin.Arch) (container []byte, err error)
+type Compiler func(ctx context.Context, ptx []byte, options string, arch fatbin.Arch) ([]byte, error)
 
 // precompile gives a cubin to every target that would compile this fatbin's
 // PTX, or to none: one target's new cubin could be taken by another.
@@ -69,11 +69,11 @@ func (p *planner) precompile(ctx context.Context, d *draft) error {
 }
 
 func headersOf(entries []entry) []fatbin.Entry {
-	images := make([]fatbin.Entry, len(entries))
+	headers := make([]fatbin.Entry, len(entries))
 	for i, e := range entries {
-		images[i] = e.Entry
+		headers[i] = e.Entry
 	}
-	return images
+	return headers
 }
 
 func (p *planner) compile(ctx context.Context, d *draft, ptx fatbin.Entry, options string, gpu fatbin.Arch) (entry, error) {
@@ -85,11 +85,11 @@ func (p *planner) compile(ctx context.Context, d *draft, ptx fatbin.Entry, optio
 	if ptx.Arch.Suffix == fatbin.Specific {
 		arch.Suffix = fatbin.Specific
 	}
-	container, err := p.Precompile(ctx, bytes.TrimRight(text, "\x00"), options, arch)
+	compiled, err := p.Precompile(ctx, bytes.TrimRight(text, "\x00"), options, arch)
 	if err != nil {
 		return entry{}, err
 	}
-	r := bytes.NewReader(container)
+	r := bytes.NewReader(compiled)
 	c, err := fatbin.Read(r, 0, r.Size())
 	if err != nil {
 		return entry{}, fmt.Errorf("the compiler's result: %w", err)

@@ -66,15 +66,15 @@ func loaded(t rapid.TB, data []byte, gpu fatbin.Arch) (code [][]string) {
 	}
 	for leaf := range file.Leaves() {
 		for _, c := range leaf.Fatbins() {
-			var images []string
+			var payloads []string
 			for _, i := range fatbin.Loads(c.Entries, gpu) {
 				payload, err := c.Entries[i].Payload(leaf.R)
 				if err != nil {
 					t.Fatal(err)
 				}
-				images = append(images, string(payload))
+				payloads = append(payloads, string(payload))
 			}
-			code = append(code, images)
+			code = append(code, payloads)
 		}
 	}
 	return code

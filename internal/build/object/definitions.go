@@ -25,7 +25,7 @@ type Definition struct {
 	Weak     bool
 	Kernel   bool
 	Variable bool // in global or constant memory
-	// sums stand, in each kind of image, for its contents and those of the local symbols that it uses.
+	// sums stand, in each kind of entry, for its contents and those of the local symbols that it uses.
 	sums map[string]digest
 }
 
@@ -34,8 +34,8 @@ type digest = [sha256.Size]byte
 // Same reports whether two definitions are known to be the same code or data.
 func (d *Definition) Same(other *Definition) bool {
 	compared := false
-	for image, sum := range d.sums {
-		if otherSum, ok := other.sums[image]; ok && otherSum != sum {
+	for kind, sum := range d.sums {
+		if otherSum, ok := other.sums[kind]; ok && otherSum != sum {
 			return false
 		} else if ok {
 			compared = true
@@ -95,7 +95,7 @@ func (d *DeviceCode) addFatbin(o Object, c fatbin.Fatbin, r io.ReaderAt) error {
 	return nil
 }
 
-func (d *DeviceCode) addModule(object, image string, m module) {
+func (d *DeviceCode) addModule(object, kind string, m module) {
 	for _, name := range m.imports {
 		if !fromDriver.MatchString(name) {
 			d.Imports[name] = true
@@ -111,7 +111,7 @@ func (d *DeviceCode) addModule(object, image string, m module) {
 		if d.Defined[name] == nil {
 			d.Defined[name] = &Definition{Object: object, Weak: it.Weak, Kernel: it.Kernel, Variable: it.Variable, sums: map[string]digest{}}
 		}
-		d.Defined[name].sums[image] = m.sum(it)
+		d.Defined[name].sums[kind] = m.sum(it)
 	}
 }
 

@@ -152,14 +152,14 @@ func eachMember(f *scan.File, name string, visit func(member string, leaf *scan.
 	}
 }
 
-func (l *Ledger) counted(images []fatbin.Entry) (entries []Entry) {
-	loaded := make([]bool, len(images))
+func (l *Ledger) counted(all []fatbin.Entry) (entries []Entry) {
+	loaded := make([]bool, len(all))
 	for _, gpu := range l.gpus {
-		for _, i := range fatbin.Loads(images, gpu) {
+		for _, i := range fatbin.Loads(all, gpu) {
 			loaded[i] = true
 		}
 	}
-	for i, e := range images {
+	for i, e := range all {
 		if loaded[i] || len(l.gpus) == 0 {
 			entries = append(entries, Entry{Entry: e})
 		}
