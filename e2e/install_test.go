@@ -127,11 +127,7 @@ func TestInstallServesConsumersFromAMovedPrefix(t *testing.T) {
 	_, err := os.Stat(p.path("refused"))
 	p.equal("a refusal wrote nothing", os.IsNotExist(err), true)
 
-	// Earlier versions of cuthin made the soname the link. A release over such a one turns it round.
-	for _, folder := range []string{"dist/fat", "dist/sm_80"} {
-		p.linkedBySoname(folder)
-		p.run("sh", "-ec", `cd "$0"; rm libcore.so; mv libcore.so.1 libcore.so; ln -s libcore.so libcore.so.1`, folder)
-	}
+	// The soname stays the real file when a library is linked again.
 	p.write("cuthin.toml", installProject["cuthin.toml"])
 	p.edit("cuthin.toml", `exports = "core_*"`, "exports = 'core_*'\nlink_flags = '-s'")
 	p.cuthin("release")

@@ -26,11 +26,11 @@ func breaksRule(t *testing.T, rule symbols.Rule, dir, names string) bool {
 	for name := range strings.FieldsSeq(names) {
 		paths = append(paths, filepath.Join(dir, name))
 	}
-	findings, err := symbols.Audit(paths...)
+	report, err := symbols.Examine(t.Context(), paths...)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return slices.ContainsFunc(findings, func(f symbols.Finding) bool { return f.Rule == rule })
+	return slices.ContainsFunc(report.Findings, func(f symbols.Finding) bool { return f.Rule == rule })
 }
 
 // versionedLibraries builds libraries with device code, which need the version V2 of libdep.so.

@@ -98,7 +98,7 @@ type Entry struct {
 	Offset, Size int64
 	// Group is the offset of the concatenated entry (nvcc --concat) of which this is a member, or 0,
 	// and Member is its position there. Members are compressed together, so their Offset and Size
-	// are only a share of the group's bytes: [Write] and [Regroup] copy them properly.
+	// are only a share of the group's bytes: [Regroup] copies them properly.
 	Group  int64
 	Member int
 }

@@ -100,31 +100,6 @@ func read(r io.ReaderAt, offset, end int64) (Fatbin, error) {
 // entries follow it back to back.
 func Header(size int64) []byte { return le.AppendUint64([]byte(Magic), uint64(size)) }
 
-// Write writes a fatbin that holds the given entries of r, unchanged.
-func Write(w io.Writer, r io.ReaderAt, entries []Entry) error {
-	var size int64
-	var runs []*io.SectionReader
-	for len(entries) > 0 {
-		run, n, err := storedRun(r, entries)
-		if err != nil {
-			return err
-		}
-		runs = append(runs, run)
-		size += run.Size()
-		entries = entries[n:]
-	}
-	if _, err := w.Write(Header(size)); err != nil {
-		return err
-	}
-	for _, run := range runs {
-		if _, err := io.CopyN(w, run, run.Size()); err != nil {
-			_, offset, _ := run.Outer()
-			return fmt.Errorf("entry at %#x: %w", offset, err)
-		}
-	}
-	return nil
-}
-
 func readAt(r io.ReaderAt, p []byte, offset int64) error {
 	n, err := r.ReadAt(p, offset)
 	switch {

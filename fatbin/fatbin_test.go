@@ -30,15 +30,23 @@ func load(t testing.TB, name string) ([]byte, *bytes.Reader, Fatbin) {
 	return data, r, c
 }
 
-func TestReadThenWriteChangesNothing(t *testing.T) {
+// reassemble puts a fatbin together again from the places that its entries claim.
+func reassemble(data []byte, entries []Entry) []byte {
+	var body []byte
+	for _, e := range entries {
+		body = append(body, data[e.Offset:][:e.Size]...)
+	}
+	return append(Header(int64(len(body))), body...)
+}
+
+func TestReadAccountsForEveryByte(t *testing.T) {
 	for name, want := range fixtures {
-		data, r, c := load(t, name)
+		data, _, c := load(t, name)
 		if got := fmt.Sprint(c.Entries); got != want {
 			t.Errorf("%s holds %s, want %s", name, got, want)
 		}
-		var out bytes.Buffer
-		if err := Write(&out, r, c.Entries); err != nil || !bytes.Equal(out.Bytes(), data) {
-			t.Errorf("%s came out different: %v", name, err)
+		if !bytes.Equal(reassemble(data, c.Entries), data) {
+			t.Errorf("the entries of %s do not add up to it", name)
 		}
 	}
 }
@@ -137,9 +145,8 @@ func FuzzRead(f *testing.F) {
 		if err != nil {
 			return
 		}
-		var out bytes.Buffer
-		if err := Write(&out, r, c.Entries); err != nil || !bytes.Equal(out.Bytes(), data[:c.Size]) {
-			t.Fatalf("writing it back changed it: %v", err)
+		if !bytes.Equal(reassemble(data, c.Entries), data[:c.Size]) {
+			t.Fatal("the entries do not add up to the fatbin")
 		}
 		for _, entry := range c.Entries {
 			entry.Name(r)

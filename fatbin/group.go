@@ -258,25 +258,3 @@ func regroup(r io.ReaderAt, members []Entry, c Compression) ([]byte, error) {
 	h.putOver(entry)
 	return append(entry, packed...), nil
 }
-
-// storedRun returns the bytes for the first of images, or for as many as are members of its group, and their number.
-func storedRun(r io.ReaderAt, entries []Entry) (*io.SectionReader, int, error) {
-	first := entries[0]
-	if first.Group == 0 {
-		return io.NewSectionReader(r, first.Offset, first.Size), 1, nil
-	}
-	n := 1
-	for n < len(entries) && entries[n].Group == first.Group {
-		n++
-	}
-	all, err := openGroup(r, first.Group)
-	if err != nil {
-		return nil, 0, first.wrap(err)
-	}
-	if slices.Equal(all, entries[:n]) {
-		last := entries[n-1]
-		return io.NewSectionReader(r, first.Offset, last.Offset+last.Size-first.Offset), n, nil
-	}
-	entry, err := Regroup(r, entries[:n], first.Compression)
-	return io.NewSectionReader(bytes.NewReader(entry), 0, int64(len(entry))), n, err
-}

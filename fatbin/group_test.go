@@ -6,14 +6,14 @@ import (
 	"testing"
 )
 
-func TestWriteDropsMembersOfAGroup(t *testing.T) {
+func TestRegroupDropsMembersOfAGroup(t *testing.T) {
 	_, r, c := load(t, "concat.fatbin")
 	kept := []Entry{c.Entries[0], c.Entries[2]}
-	var out bytes.Buffer
-	if err := Write(&out, r, kept); err != nil {
+	group, err := Regroup(r, kept, kept[0].Compression)
+	if err != nil {
 		t.Fatal(err)
 	}
-	written := bytes.NewReader(out.Bytes())
+	written := bytes.NewReader(append(Header(int64(len(group))), group...))
 	again, err := Read(written, 0, written.Size())
 	if err != nil || fmt.Sprint(again.Entries) != fmt.Sprint(kept) {
 		t.Fatalf("wrote %v, and read %v, %v", kept, again.Entries, err)

@@ -124,7 +124,7 @@ func (u *unit) addLinuxLink(deviceObject []string) {
 	real := path.Join(u.project.OutDir, soname)
 	u.add(u.publishLibrary(library, real))
 	if soname != file {
-		out.SonameLink = real
+		out.SonameFile = real
 		u.add(steps.Symlink(u.project.Dir, real, out.Path))
 	}
 	u.outputs = append(u.outputs, out)

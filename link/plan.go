@@ -34,9 +34,9 @@ type Output struct {
 	Path string `json:"path"`
 	// ImportLibrary is the .lib of a DLL.
 	ImportLibrary string `json:"import_library,omitempty"`
-	// SonameLink is set where the soname is not Path's name. It is then the real
-	// file, named by the soname, and Path is a symbolic link to it.
-	SonameLink string `json:"soname_link,omitempty"`
+	// SonameFile is set if the library's soname differs from the name in Path.
+	// It is then the real file, and Path is a symbolic link to it.
+	SonameFile string `json:"soname_file,omitempty"`
 }
 
 // A Command is one step of a plan. It runs in the project's folder.

@@ -48,7 +48,7 @@ func Build(ctx context.Context, opts BuildOptions) (*BuildResult, error) {
 	result := &BuildResult{Target: p.target, Arch: phrase.Strings(p.arch), Libraries: []link.Output{}, Commands: p.commands()}
 	for _, o := range p.libraries() {
 		result.Libraries = append(result.Libraries, link.Output{
-			Name: o.Name, Path: p.shown(o.Path), ImportLibrary: p.shown(o.ImportLibrary), SonameLink: p.shown(o.SonameLink),
+			Name: o.Name, Path: p.shown(o.Path), ImportLibrary: p.shown(o.ImportLibrary), SonameFile: p.shown(o.SonameFile),
 		})
 	}
 	for _, binary := range p.openCL.binaries {
@@ -140,7 +140,7 @@ func (p *project) build(ctx context.Context) ([]link.Command, error) {
 	if len(ran) == 0 {
 		p.notice("everything is up to date")
 	}
-	if err := p.reviewVersionScripts(); err != nil {
+	if err := p.reviewVersionScripts(ctx); err != nil {
 		return nil, err
 	}
 	return ran, p.checkUndefined(ctx)

@@ -1,6 +1,7 @@
 package release
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -10,7 +11,7 @@ import (
 // reviewVersionScripts warns of what a project's own version script gets wrong
 // and its linker accepts: a name that is not there, and exported internals.
 // It refuses a script that hides an extension module from Python.
-func (p *project) reviewVersionScripts() error {
+func (p *project) reviewVersionScripts(ctx context.Context) error {
 	for i, built := range p.libraries() {
 		l := p.Libraries[i]
 		if l.VersionScript == "" {
@@ -39,12 +40,12 @@ func (p *project) reviewVersionScripts() error {
 			p.notice(fmt.Sprintf("%s names %s, which %s does not export; correct or remove that", scriptFile, firstOf(missing), file))
 		}
 
-		findings, err := symbols.Audit(file)
+		report, err := symbols.Examine(ctx, file)
 		if err != nil {
 			return err
 		}
 		var leaked []string
-		for _, f := range findings {
+		for _, f := range report.Findings {
 			// With the shared runtime, a caller can launch an exported kernel.
 			if f.Rule == symbols.LeakedRegistration || f.Rule == symbols.LeakedKernel && !l.SharedCudart {
 				leaked = slices.Concat(leaked, f.Symbols)

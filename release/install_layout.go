@@ -56,13 +56,13 @@ func (p *project) layOut(libraries []manifest.Library, variant, prefix string) (
 
 // binaryFiles returns the library itself, and then what linkers take in its place, if anything.
 func (p *project) binaryFiles(built link.Output, variant string) []installedFile {
-	name := path.Base(cmp.Or(built.SonameLink, built.Path))
+	name := path.Base(cmp.Or(built.SonameFile, built.Path))
 	library := installedFile{name: "lib/" + name, source: p.shown(path.Join(p.DistDir, variant, name)), executable: true}
 	switch {
 	case built.ImportLibrary != "":
 		library.name = "bin/" + name
 		return []installedFile{library, {name: "lib/" + path.Base(built.ImportLibrary), source: p.shown(built.ImportLibrary)}}
-	case built.SonameLink != "":
+	case built.SonameFile != "":
 		return []installedFile{library, {name: "lib/" + path.Base(built.Path), linkTo: name}}
 	}
 	return []installedFile{library}

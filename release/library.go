@@ -46,7 +46,7 @@ func (p *project) planLibraries(ctx context.Context, thinning bundle.Options) (a
 			return nil, fmt.Errorf("the loaders of %s and %s would both be %s; rename one library", other, o.Name, loaderName(o.Name))
 		}
 		owners[loaderName(o.Name)] = o.Name
-		l := &libraryRelease{Output: o, arch: p.arch, cuda: p.tools.CUDAVersion(), file: p.shown(cmp.Or(o.SonameLink, o.Path))}
+		l := &libraryRelease{Output: o, arch: p.arch, cuda: p.tools.CUDAVersion(), file: p.shown(cmp.Or(o.SonameFile, o.Path))}
 		l.groups = groupArchs(p.Libraries[len(all)].Library)
 		if err := l.examine(ctx, thinning, p.shown(o.ImportLibrary)); err != nil {
 			return nil, err
@@ -163,8 +163,8 @@ func loaderName(library string) string {
 // describe returns the library's part of release.json, but for sizes and sums.
 func (l *libraryRelease) describe() Library {
 	r := Library{Name: l.Name, Needs: l.needs, LoaderC: loaderName(l.Name) + ".h", LoaderPython: loaderName(l.Name) + ".py"}
-	if l.SonameLink != "" {
-		r.Soname = path.Base(l.SonameLink)
+	if l.SonameFile != "" {
+		r.Soname = path.Base(l.SonameFile)
 	}
 	if l.ImportLibrary != "" {
 		r.ImportLibrary = path.Join(fatVariant, path.Base(l.ImportLibrary))
@@ -180,10 +180,12 @@ func (l *libraryRelease) write(ctx context.Context, thinning bundle.Options) err
 	if err != nil {
 		return err
 	}
-	for i := 0; l.SonameLink != "" && i < len(thinned.Files); i++ {
-		file := thinned.Files[i].Output
-		if err := steps.LinkFile(file, filepath.Join(filepath.Dir(file), path.Base(l.Path))); err != nil {
-			return err
+	if l.SonameFile != "" {
+		for _, variant := range thinned.Files {
+			linkerName := filepath.Join(filepath.Dir(variant.Output), path.Base(l.Path))
+			if err := steps.LinkFile(variant.Output, linkerName); err != nil {
+				return err
+			}
 		}
 	}
 	loader := templates.Loader{Name: l.Name, Variants: l.loaderVariants(), Needs: l.nvidiaNeeds()}

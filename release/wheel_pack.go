@@ -242,4 +242,4 @@ func (p *wheelPacker) renderLoader(l *libraryRelease, gpu fatbin.Arch, serves fu
 
 // packagedName is a library's name in the package. A wheel has no links, and
 // one library asks for another by its soname.
-func packagedName(l *libraryRelease) string { return path.Base(cmp.Or(l.SonameLink, l.Path)) }
+func packagedName(l *libraryRelease) string { return path.Base(cmp.Or(l.SonameFile, l.Path)) }

@@ -22,7 +22,7 @@ type Finding struct {
 // A Rule is a type of [Finding].
 type Rule string
 
-// The rules that [Audit] applies.
+// The rules that [Examine] applies.
 const (
 	MissingDeviceLink  Rule = "missing_device_link" // a registration symbol is undefined
 	UnlinkedCudart     Rule = "unlinked_cudart"     // the CUDA runtime is called but not linked
@@ -44,15 +44,6 @@ type Report struct {
 	Runtimes []Runtime `json:"runtimes"`
 	// Findings come in the order of the rules, and then of the files.
 	Findings []Finding `json:"findings"`
-}
-
-// Audit returns the findings of [Examine].
-func Audit(paths ...string) ([]Finding, error) {
-	files, err := readAll(context.Background(), paths)
-	if err != nil {
-		return nil, err
-	}
-	return audit(files), nil
 }
 
 // Examine audits files that will share a process, and says which CUDA runtime

@@ -86,9 +86,9 @@ func TestCorpusLeakedKernelsAreCuobjdumps(t *testing.T) {
 			want = append(want, e.Name)
 		}
 	}
-	findings, err := Audit(path)
-	if err != nil || len(findings) != 1 || findings[0].Rule != LeakedKernel {
-		t.Fatalf("%v, %v", findings, err)
+	report, err := Examine(t.Context(), path)
+	if err != nil || len(report.Findings) != 1 || report.Findings[0].Rule != LeakedKernel {
+		t.Fatalf("%v, %v", report, err)
 	}
-	equal(t, findings[0].Symbols, want)
+	equal(t, report.Findings[0].Symbols, want)
 }

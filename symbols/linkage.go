@@ -15,7 +15,7 @@ import (
 	"github.com/cuthin/cuthin/internal/binfmt/pe"
 )
 
-// linkage is what [Audit] needs to know of one file.
+// linkage is what [Examine] needs to know of one file.
 type linkage struct {
 	path    string
 	windows bool

@@ -2,7 +2,7 @@
 //
 // Shared libraries, DLLs, objects, import libraries, .def files and version
 // scripts are all read into a [Table]. Any two tables can be compared, and a
-// table can be written as a .def file or an import library. [Audit] finds the
+// table can be written as a .def file or an import library. [Examine] finds the
 // exports and imports that make CUDA libraries misbehave once loaded.
 package symbols
 

@@ -42,7 +42,7 @@ func (in *Input) CheckLost(targets fatbin.List) error {
 	err := &LostError{GPUs: lost.GPUs(), Why: serve.History(in.file.Stamp)}
 	unserved := slices.DeleteFunc(lost.GPUs(), in.Serves)
 	if len(unserved) > 0 {
-		err.unserved = &UnservedError{GPUs: unserved, Has: in.Has()}
+		err.unserved = in.unservedError(unserved)
 	}
 	return err
 }

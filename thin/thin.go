@@ -156,8 +156,10 @@ func (in *Input) Codes() []fatbin.Entry {
 	return codes
 }
 
-// Has returns the names of the input's [Input.Codes], as in sm_80 and compute_90.
-func (in *Input) Has() []string { return append([]string(nil), phrase.Strings(in.Codes())...) }
+// unservedError says that none of the input's code runs on gpus.
+func (in *Input) unservedError(gpus []fatbin.Arch) *UnservedError {
+	return &UnservedError{GPUs: gpus, Has: phrase.Strings(in.Codes())}
+}
 
 // Plan works out one variant of the input.
 func (in *Input) Plan(ctx context.Context, opts Options) (*Plan, error) {
@@ -181,7 +183,7 @@ func (in *Input) Plan(ctx context.Context, opts Options) (*Plan, error) {
 	case in.Emptied():
 		return nil, &UnservedError{GPUs: unserved}
 	case in.HasDeviceCode():
-		return nil, &UnservedError{unserved, in.Has()}
+		return nil, in.unservedError(unserved)
 	}
 	body, err := p.file(ctx, in.file)
 	if err != nil {
@@ -220,9 +222,6 @@ func (p *Plan) Changed() bool { return p.changed }
 // Advice returns what a user should be told about the variant. It may read a
 // little of the input.
 func (p *Plan) Advice() []Notice { return slices.Clone(p.notices()) }
-
-// Notices returns the same as [Plan.Advice], as sentences whose wording may change.
-func (p *Plan) Notices() []string { return append([]string(nil), phrase.Strings(p.notices())...) }
 
 // ReadAt reads the variant without writing it anywhere.
 func (p *Plan) ReadAt(b []byte, offset int64) (int, error) { return p.body.ReadAt(b, offset) }
