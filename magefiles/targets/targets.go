@@ -27,44 +27,47 @@ type Release mg.Namespace
 func Build(ctx context.Context,
 	arch *string, // the GPUs to build for, instead of the manifest's
 	file *string, // another manifest
+	debug *bool, // compile with -g -G, into build/debug and dist/debug
+	keepgoing *bool, // after a failure, go on, and report every source that fails
+	distdir *string, // the folder for the outputs, instead of the manifest's
 ) error {
-	return run(ctx, &cli.Build{ProjectFlags: projectFlags(arch, file)})
+	flags := projectFlags(arch, file, debug, keepgoing, distdir)
+	return run(ctx, &cli.Build{ProjectFlags: flags})
 }
 
 // Thin builds once, then writes a variant for each GPU into dist.
 func (Release) Thin(ctx context.Context,
 	arch *string, // the GPUs to release for, instead of the manifest's
 	file *string, // another manifest
-) error {
-	return run(ctx, &cli.Release{ProjectFlags: projectFlags(arch, file)})
-}
-
-// chosen holds the options of With. They cannot be parameters of each target,
-// since magefiles call those as Go functions too.
-var chosen cli.BuildFlags
-
-// With sets options for the targets after it, as in: mage with -debug build.
-func With(
 	debug *bool, // compile with -g -G, into build/debug and dist/debug
-	keepGoing *bool, // after a failure, go on, and report every source that fails
-	distDir *string, // the folder for the outputs, instead of the manifest's
-) {
-	chosen = cli.BuildFlags{Debug: debug != nil && *debug, KeepGoing: keepGoing != nil && *keepGoing}
-	if distDir != nil {
-		chosen.DistDir = *distDir
-	}
+	keepgoing *bool, // after a failure, go on, and report every source that fails
+	distdir *string, // the folder for the outputs, instead of the manifest's
+) error {
+	flags := projectFlags(arch, file, debug, keepgoing, distdir)
+	return run(ctx, &cli.Release{ProjectFlags: flags})
 }
 
-func projectFlags(arch, file *string) cli.ProjectFlags {
-	flags := cli.ProjectFlags{BuildFlags: chosen}
-	flags.Verbose = mg.Verbose()
+// projectFlags turns the options that every target has into the command line's flags.
+// mage passes nil for an option that was not given.
+func projectFlags(arch, file *string, debug, keepGoing *bool, distDir *string) cli.ProjectFlags {
+	flags := cli.ProjectFlags{BuildFlags: cli.BuildFlags{
+		File:      orZero(file),
+		Debug:     orZero(debug),
+		KeepGoing: orZero(keepGoing),
+		DistDir:   orZero(distDir),
+		Verbose:   mg.Verbose(),
+	}}
 	if arch != nil {
 		flags.Arch = []string{*arch}
 	}
-	if file != nil {
-		flags.File = *file
-	}
 	return flags
+}
+
+func orZero[T any](option *T) (value T) {
+	if option != nil {
+		value = *option
+	}
+	return value
 }
 
 type command interface {
