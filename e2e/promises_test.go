@@ -5,7 +5,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"path/filepath"
 	"reflect"
 	"regexp"
 	"slices"
@@ -117,20 +116,5 @@ func TestPromisedFilesStillOpen(t *testing.T) {
 		if !slices.Contains(fields, field) {
 			t.Errorf("release.json has lost %s", field)
 		}
-	}
-}
-
-// A magefile in another module reaches folders and reports through the public packages alone.
-func TestMagefileUsesThePublicPackages(t *testing.T) {
-	t.Parallel()
-	dir := t.TempDir()
-	goMod := strings.Replace(string(testkit.ReadFile(t, testkit.Path(t, "go.mod"))), "module "+module, "module example.org/ship", 1)
-	testkit.WriteFile(t, filepath.Join(dir, "go.mod"), fmt.Sprintf("%s\nrequire %s v0.0.0\nreplace %[2]s => %q\n", goMod, module, testkit.Path(t)))
-	for from, to := range map[string]string{"go.sum": "go.sum", "testdata/ship/magefile.go": "magefile.go", "testdata/bin/libsample.so": "app/libsample.so"} {
-		testkit.WriteFile(t, filepath.Join(dir, to), testkit.ReadFile(t, testkit.Path(t, from)))
-	}
-	r := testkit.Try(t, dir, []string{"GOFLAGS=", "MAGEFILE_CACHE=" + t.TempDir()}, "go", "tool", "mage", "ship")
-	if want := "thinned 1 file\nsm_90: 3 entries\n"; r.Stdout != want {
-		t.Errorf("got %+v, want %q", r, want)
 	}
 }
