@@ -24,6 +24,7 @@ func TestGroupsKeepTheirOwnKernels(t *testing.T) {
 		"another architecture": {"13.1", "", "arch = 86", "--arch=80,86"},
 		"PTX":                  {"13.1", "", "", "--arch=compute_80"},
 		"LTO":                  {"12.9", "lto = true", "", "--arch=80"},
+		"LTO and PTX":          {"13.1", "lto = true", "", "--arch=80+PTX"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -76,7 +76,10 @@ func (u *unit) addDeviceLink(d *deviceLink) (object string) {
 	}
 	if d.number != 0 {
 		step.Label += fmt.Sprintf(" (%d)", d.number)
-		// Its inputs do not need the device runtime, which a link for PTX would add all the same.
+	}
+	// Its inputs do not need the device runtime, which a link for PTX would add all the same.
+	// An LTO link is never one for PTX alone, and nvlink refuses it without the runtime.
+	if d.number != 0 && !u.LTO {
 		step.Args = append(step.Args, "--cudadevrt=none")
 	}
 	if len(d.checked) > 0 {

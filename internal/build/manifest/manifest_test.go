@@ -86,7 +86,8 @@ func TestShortForms(t *testing.T) {
 
 func TestMistakesShowTheirLine(t *testing.T) {
 	for _, c := range []struct{ text, want, line string }{
-		{minimal + "colour = 1", `:5: unknown key "colour"; the keys here are abi3, allow_undefined, c_flags`, "5 | colour = 1"},
+		{minimal + "colour = 1", `:5: unknown key "colour"; the keys here are `, "5 | colour = 1"},
+		{minimal + "colour = 1", ", include_dirs, ", "5 | colour = 1"},
 		{minimal + "include-dir = 'src'", `write "include_dirs"`, "5 | include-dir = 'src'"},
 		{minimal + "arch = 80", "move it to the top of the file", "5 | arch = 80"},
 		{"cudart = 'static'\n" + minimal, "move it under a [[library]] line", "1 | cudart = 'static'"},
