@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -56,4 +58,32 @@ func TestBuildExplainsTwoDeviceRuntimes(t *testing.T) {
 		p.write(name+".cu", strings.ReplaceAll(launches, "NAME", name))
 	}
 	p.refuses("can hold the device runtime only once", "build")
+}
+
+// A device link for PTX takes in the device runtime even if nothing uses it.
+func TestGroupsWithDifferentPTXShareAKernel(t *testing.T) {
+	t.Parallel()
+	const launches = "__global__ void child() {}\n__global__ void parent() { child<<<1, 1>>>(); }\n"
+	for name, c := range map[string]struct{ library, more string }{
+		"plain":                     {"rdc = true", ""},
+		"one side launches kernels": {"rdc = true", launches},
+		"LTO":                       {"lto = true", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			p := copyBuildProject(t, "copies", "copies", testkit.CUDA(t, "13.1"))
+			p.copiesWith(c.library, "arch = 'compute_86'")
+			p.write("second.cu", p.read("second.cu")+c.more)
+			p.build("--arch=compute_80", "--dist-dir=dist")
+			const library = "dist/fat/libcopies.so"
+			code := p.run(testkit.CUDATool(t, "cuobjdump"), "-all", "-ptx", library)
+			for _, value := range []int{0x1111, 0x2222} {
+				p.equal(fmt.Sprintf("PTX with %#x", value), strings.Contains(code, fmt.Sprint(value)), true)
+			}
+			modules := strings.Fields(p.call(library, "copies_modules_first", "copies_modules_second"))
+			p.equal("the modules of each side's kernels", slices.Sorted(slices.Values(modules)), []string{"111", "222"})
+			p.equal("the device runtime", strings.Contains(p.read(library), "cuda_device_runtime"), c.more != "")
+			p.equal("a second build", p.build("--arch=compute_80", "--dist-dir=dist"), []string(nil))
+		})
+	}
 }

@@ -48,6 +48,8 @@ type batch struct {
 type separation struct {
 	Links   map[string]int `json:",omitempty"` // the device link of each file, if not the first
 	Renamed map[string]int `json:",omitempty"` // the batch of each file in which symbols are renamed
+	// SelfContained holds the files whose device link can do without the device runtime, where two links might take it.
+	SelfContained map[string]bool `json:",omitempty"`
 }
 
 // errReplan says that the plan went by a separation that no longer holds.
@@ -154,10 +156,11 @@ func (u *unit) renamesFile(batch int) string { return fmt.Sprintf("%s/copies-%d.
 // separate reads the objects, and writes each batch's new names as objcopy takes them.
 func (u *unit) separate(planned []*batch) (s separation, err error) {
 	var batches []*batch
+	contested := contestRuntime(planned)
 	for _, b := range planned {
 		read := *b
 		batches = append(batches, &read)
-		if !u.tools.windows && !b.meets(planned) {
+		if !u.tools.windows && !b.meets(planned) && !(contested && b.linked) {
 			continue
 		}
 		for _, file := range b.readable {
@@ -178,9 +181,13 @@ func (u *unit) separate(planned []*batch) (s separation, err error) {
 	if err != nil {
 		return s, err
 	}
-	s = separation{Links: map[string]int{}, Renamed: map[string]int{}}
+	s = separation{Links: map[string]int{}, Renamed: map[string]int{}, SelfContained: map[string]bool{}}
 	for i, b := range batches {
+		selfContained := contested && b.linked && outsideNeed(b, b.linkable(batches)) == ""
 		for _, file := range b.files {
+			if selfContained {
+				s.SelfContained[file] = true
+			}
 			if b.link != 0 {
 				s.Links[file] = b.link
 			}

@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"github.com/ianlancetaylor/demangle"
+
+	"github.com/cuthin/cuthin/fatbin"
 )
 
 var (
@@ -69,13 +71,35 @@ func separateDeviceLinks(batches []*batch) error {
 		if !first.linked || slices.Contains(done, first) {
 			continue
 		}
-		together := slices.DeleteFunc(slices.Clone(batches), func(b *batch) bool { return !b.linked || !slices.Equal(b.arch, first.arch) })
+		together := first.linkable(batches)
 		done = append(done, together...)
 		if err := splitDeviceLink(together); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// linkable returns the batches that go through a device link for b's architectures.
+func (b *batch) linkable(all []*batch) []*batch {
+	return slices.DeleteFunc(slices.Clone(all), func(o *batch) bool { return !o.linked || !slices.Equal(o.arch, b.arch) })
+}
+
+// contestRuntime reports whether a device link for PTX, which takes the device runtime
+// unasked, stands beside a link for other architectures. A library can hold the runtime only once.
+func contestRuntime(batches []*batch) bool {
+	for _, b := range batches {
+		other := func(o *batch) bool { return o.linked && !slices.Equal(o.arch, b.arch) }
+		if b.linked && hasPTXAlone(b.arch) && slices.ContainsFunc(batches, other) {
+			return true
+		}
+	}
+	return false
+}
+
+// hasPTXAlone reports whether one of the architectures gets PTX and no cubin.
+func hasPTXAlone(arch fatbin.List) bool {
+	return slices.ContainsFunc(arch, func(t fatbin.Target) bool { return !t.Cubin })
 }
 
 // splitDeviceLink leaves batches in one link unless their copies differ. Then only those that are tied stay together.

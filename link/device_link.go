@@ -77,9 +77,10 @@ func (u *unit) addDeviceLink(d *deviceLink) (object string) {
 	if d.number != 0 {
 		step.Label += fmt.Sprintf(" (%d)", d.number)
 	}
-	// Its inputs do not need the device runtime, which a link for PTX would add all the same.
-	// An LTO link is never one for PTX alone, and nvlink refuses it without the runtime.
-	if d.number != 0 && !u.LTO {
+	// A link for PTX adds the device runtime even if nothing needs it. An LTO link fails without it.
+	lto := u.LTO && slices.ContainsFunc(d.arch, func(t fatbin.Target) bool { return t.Cubin })
+	needsMore := func(file string) bool { return !u.separation.SelfContained[file] }
+	if !lto && (d.number != 0 || !slices.ContainsFunc(d.inputs, needsMore)) {
 		step.Args = append(step.Args, "--cudadevrt=none")
 	}
 	if len(d.checked) > 0 {
@@ -87,7 +88,7 @@ func (u *unit) addDeviceLink(d *deviceLink) (object string) {
 		u.add(check)
 		step.Inputs = append(step.Inputs, check.Outputs...)
 	}
-	if u.LTO {
+	if lto {
 		step.Args = append(step.Args, "-dlto")
 	}
 	if u.project.Debug {
