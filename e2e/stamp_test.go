@@ -163,3 +163,26 @@ func TestAnImageWithNoStampsGoesByItsAnnotation(t *testing.T) {
 		r.absent("t4")
 	}
 }
+
+func TestAFirstStampTellsOfFatbinsThatWereEmptiedBefore(t *testing.T) {
+	t.Parallel()
+	r := newImageRig(t)
+	nvcc := cudaTool(t, "12.9", "nvcc")
+	for name, archs := range map[string]string{"wide": "-gencode=arch=compute_80,code=[sm_80,sm_86] -gencode=arch=compute_90,code=sm_90", "t4": "-arch=compute_75 -code=sm_75"} {
+		r.write(name+".cu", "__global__ void "+name+"(int *p) { *p = 1; }")
+		r.run(nvcc, "-Xcompiler -fPIC -c "+name+".cu "+archs)
+	}
+	r.run("gcc", "-shared wide.o t4.o -o fat.so")
+	r.cuthin(0, "thin fat.so --arch 80,90 -o old.so")
+	r.run("objcopy", "--remove-section .note.cuthin.gpus old.so")
+	r.packAs("folder", map[string]string{"lib.so": r.read("old.so"), "k.ptx": strayPTX})
+
+	for out, command := range map[string]string{"thinned": "thin fat/lib.so --arch 80", "pruned": "prune fat/lib.so -arch sm_80"} {
+		r.write(out+"/k.ptx", strayPTX)
+		r.cuthin(0, command+" -o "+out+"/lib.so")
+		r.cuthin(0, "check "+out+" --arch 80")
+		r.says(r.cuthin(1, "check "+out+" --arch T4").Stdout, "FAILED: sm_75 lost kernels", "left no record")
+		r.says(r.cuthin(0, "inspect "+out).Stdout, "earlier losses presumed", "sm_75")
+		r.cuthin(0, "verify fat.so "+out+"/lib.so --arch 80")
+	}
+}

@@ -19,6 +19,8 @@ type Stamp struct {
 	Lost []fatbin.Arch `json:"lost"`
 	// LostFuture is set if newer GPUs lost kernels too, since the PTX for them went.
 	LostFuture bool `json:"lost_future"`
+	// Presumed is set if an earlier run emptied fatbins and left no stamp. Every GPU that may have lost kernels then counts.
+	Presumed bool `json:"presumed,omitempty"`
 	// Unreadable, if set, says why the stamp cannot be read. Every GPU that may have lost kernels then counts.
 	Unreadable string `json:"unreadable,omitempty"`
 }
@@ -29,7 +31,7 @@ func stampOf(f *scan.File) *Stamp {
 		return nil
 	}
 	lost := serve.Of(f).Lost
-	s := &Stamp{ThinnedFor: f.Stamp.Named.GPUs(), Lost: lost.Known(), LostFuture: lost.HasFuture()}
+	s := &Stamp{ThinnedFor: f.Stamp.Named.GPUs(), Lost: lost.Known(), LostFuture: lost.HasFuture(), Presumed: f.Stamp.Presumed}
 	if f.Stamp.Err != nil {
 		s.Unreadable = f.Stamp.Err.Error()
 	}

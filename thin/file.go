@@ -44,6 +44,9 @@ func (p *planner) file(ctx context.Context, f *scan.File) (*splice.Plan, error) 
 		return nil, err
 	}
 	p.stamp = p.stampFor(f, dropped)
+	if p.stamp != nil {
+		p.lost = p.lost.Or(p.stamp.Lost)
+	}
 	switch {
 	case len(bodies) == 0 && p.stamp == nil:
 		return nil, nil

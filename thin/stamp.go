@@ -89,6 +89,7 @@ func (p *planner) stampFor(f *scan.File, dropped bool) *stamp.Stamp {
 	case !f.Linked(), f.Stamp == nil && !dropped:
 		return nil
 	case f.Stamp == nil:
+		presumeEarlierLoss(f, fresh)
 		return fresh
 	case f.Stamp.Err != nil:
 		return nil // what was lost before is unknown, and a sound stamp would hide that
@@ -99,9 +100,24 @@ func (p *planner) stampFor(f *scan.File, dropped bool) *stamp.Stamp {
 	if !dropped && (!narrows || f.PE != nil && f.PE.Signed()) {
 		return nil
 	}
+	fresh.Presumed = f.Stamp.Presumed
 	fresh.Lost = fresh.Lost.Or(f.Stamp.Lost)
 	fresh.Named = fresh.Named.Without(fresh.Lost)
 	return fresh
+}
+
+// presumeEarlierLoss completes the first stamp of a file whose fatbins were emptied before.
+// Nothing says whom they served, so only the GPUs that the file is now meant for are taken to have lost nothing.
+func presumeEarlierLoss(f *scan.File, s *stamp.Stamp) {
+	if empty, _ := f.Emptied(); empty == 0 {
+		return
+	}
+	reach, meantFor := serve.Of(f), s.Named
+	if meantFor.Empty() {
+		meantFor = stamp.Where(func(gpu fatbin.Arch) bool { return reach.Fatbins(gpu) > 0 })
+	}
+	s.Presumed = true
+	s.Lost = s.Lost.Or(reach.Incomplete.Without(meantFor))
 }
 
 // restamp adds to a change the edit that replaces the file's old stamp. If there

@@ -126,6 +126,7 @@ func TestVerifyRefusesAFalseStamp(t *testing.T) {
 		for want, forge := range map[string]func(*stamp.Stamp){
 			"sm_75 lost kernels, and it does not say so": func(s *stamp.Stamp) { s.Lost = s.Lost.Without(t4) },
 			"it says that sm_50 lost kernels":            func(s *stamp.Stamp) { s.Lost = s.Lost.Or(maxwell) },
+			"it tells of emptied fatbins":                func(s *stamp.Stamp) { s.Presumed = true },
 			"it names sm_75":                             func(s *stamp.Stamp) { s.Named = s.Named.Or(t4) },
 		} {
 			data := thinnedFor(t, fat, "90")

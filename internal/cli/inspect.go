@@ -151,6 +151,9 @@ func describeFile(f inspect.SizedFile) string {
 	}
 	if f.Stamp != nil {
 		parts = append(parts, describeStamp(f.Stamp))
+		if f.Stamp.Presumed {
+			parts = append(parts, "with earlier losses presumed")
+		}
 	}
 	switch {
 	case len(parts) > 1:

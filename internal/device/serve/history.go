@@ -9,13 +9,17 @@ import (
 
 // History says, as a clause, how a file came by its stamp.
 func History(s *scan.Stamp) string {
+	earlier := ""
+	if s.Presumed {
+		earlier = ", after a run that emptied fatbins and left no record of their GPUs"
+	}
 	switch {
 	case s.Err != nil:
 		return "it was thinned for unknown GPUs, and " + s.Err.Error()
 	case s.Named.Empty():
-		return "it was pruned"
+		return "it was pruned" + earlier
 	}
-	return "it was thinned for " + phrase.And(s.Named.GPUs())
+	return "it was thinned for " + phrase.And(s.Named.GPUs()) + earlier
 }
 
 // A Label is a container image's own record of having been thinned.

@@ -29,6 +29,8 @@ var le = binary.LittleEndian
 
 // A Stamp says what a file was thinned for.
 type Stamp struct {
+	// Presumed is set if an earlier run emptied fatbins and left no stamp. Lost then also holds GPUs that only may have lost kernels.
+	Presumed bool
 	// Named holds the GPUs that were named. It is empty if entries were chosen by their own names, as in pruning.
 	Named Set
 	// Lost holds each GPU that some fatbin had something for, and now has nothing for.
@@ -37,8 +39,8 @@ type Stamp struct {
 
 type record struct {
 	Magic    [8]byte // 0x000
-	Version  uint16  // 0x008
-	Stamp            // 0x00a
+	Version  uint8   // 0x008
+	Stamp            // 0x009
 	Checksum uint32  // 0x104 CRC-32 of all that comes before
 	End      uint32  // 0x108 zero, since the name of a note must end so
 }
@@ -57,10 +59,10 @@ var ErrDamaged = errors.New("its stamp is damaged")
 
 // Decode reads a stamp.
 func Decode(b []byte) (Stamp, error) {
-	if len(b) < len(Magic)+2 || string(b[:len(Magic)]) != Magic {
+	if len(b) < len(Magic)+1 || string(b[:len(Magic)]) != Magic {
 		return Stamp{}, ErrDamaged
 	}
-	found := le.Uint16(b[len(Magic):])
+	found := b[len(Magic)]
 	if found > version {
 		return Stamp{}, fmt.Errorf("its stamp has version %d, which needs a newer cuthin", found)
 	}

@@ -40,9 +40,14 @@ func (p *pair) trueStamp(before, after *scan.Stamp, became map[*scan.Fatbin]*sca
 		lost = lost.Or(before.Lost)
 	}
 	if unsaid := lost.Without(after.Lost); !unsaid.Empty() {
-		return p.errorf("its stamp is false: %v lost kernels, and it does not say so", oneOf(unsaid))
+		return p.errorf("its stamp is false: %v lost kernels, and it does not say so; "+
+			"if an earlier release thinned it first, thin the original again", oneOf(unsaid))
 	}
-	if unharmed := after.Lost.Without(lost); !unharmed.Empty() {
+	// An empty fatbin may have served any GPU, so it is ground to presume any loss.
+	if empty, _ := p.b.Emptied(); after.Presumed && empty == 0 {
+		return p.errorf("its stamp is false: it tells of emptied fatbins, and there are none")
+	}
+	if unharmed := after.Lost.Without(lost); !unharmed.Empty() && !after.Presumed {
 		return p.errorf("its stamp is false: it says that %v lost kernels, which the two files do not show", oneOf(unharmed))
 	}
 	if harmed := after.Named.And(lost); !harmed.Empty() {
