@@ -44,12 +44,20 @@ func TestPublishedFilesSearchOnlyTheFoldersAskedFor(t *testing.T) {
 
 func TestAWheelOfACompilerThatAddsAFolder(t *testing.T) {
 	t.Parallel()
-	p := newBuildProject(t, buildTiny("", "rdc = false\n[wheel]\nname = 'tiny'\nversion = '1'\npackage_dir = 'own'"))
-	p.write("own/helper.c", "int helper;")
-	p.run("gcc", "-shared", "own/helper.c", "-o", "own/libhelper.so", "-Wl,-rpath,/opt/mine")
+	p := newBuildProject(t, buildTiny("", "rdc = false\nrpath = '/opt/asked'\n[wheel]\nname = 'tiny'\nversion = '1'\npackage_dir = 'own'"))
+	p.write("own/helper.c", "int helper(void) { return 7; }")
+	p.run("gcc", "-shared", "own/helper.c", "-o", "own/libhelper.so", "-Wl,-rpath,/opt/mine:$ORIGIN/lib:/opt/asked")
+	prebuilt := p.read("own/libhelper.so")
 	p.env = []string{"LD_RUN_PATH=/build/machine"}
 	result := wheelRelease(p)
 	library := wheelMember(t, result.Wheels[0].Output, "tiny/libtiny.so")
 	p.equal("the library names the folder", strings.Contains(library, "/build/machine"), false)
-	wheelWant(t, "the notices", result.notices, "libhelper.so looks for libraries in /opt/mine")
+	wheelWant(t, "the notices", result.notices, "libhelper.so will not look for libraries in /opt/mine;")
+	for _, w := range result.Wheels {
+		p.write("packed.so", wheelMember(t, w.Output, "tiny/libhelper.so"))
+		wheelWant(t, "the run path", p.run("readelf", "-d", "packed.so"), "[$ORIGIN/lib:/opt/asked]")
+		p.equal("the packed file names the folder", strings.Contains(p.read("packed.so"), "/opt/mine"), false)
+		p.equal("its function", p.call("./packed.so", "helper"), "7\n")
+	}
+	p.equal("the user's file is as it was", p.read("own/libhelper.so") == prebuilt, true)
 }

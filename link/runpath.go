@@ -36,7 +36,7 @@ func (u *unit) publishLibrary(from, to string) steps.Step {
 		if err != nil {
 			return err
 		}
-		kept, dropped := sortFolders(folders, asked)
+		kept, dropped := elf.SortRunPath(folders, asked)
 		if len(dropped) == 0 {
 			return plainCopy(ctx)
 		}
@@ -49,19 +49,6 @@ func (u *unit) publishLibrary(from, to string) steps.Step {
 		return safefile.File{Path: u.resolve(to), Mode: info.Mode().Perm()}.WriteFrom(ctx, cleaned)
 	}
 	return step
-}
-
-// sortFolders keeps the folders that were asked for, and those that lead from the library's own.
-func sortFolders(folders, asked []string) (kept, dropped []string) {
-	for _, folder := range folders {
-		moves := strings.HasPrefix(folder, "$ORIGIN") || strings.HasPrefix(folder, "${ORIGIN}")
-		if moves || slices.Contains(asked, folder) {
-			kept = append(kept, folder)
-		} else {
-			dropped = append(dropped, folder)
-		}
-	}
-	return kept, dropped
 }
 
 // askedFolders returns the folders that rpath and link_flags name for the run path.

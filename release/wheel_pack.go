@@ -47,14 +47,13 @@ func (p *wheelPacker) fat(ctx context.Context, libraries []*libraryRelease) (*wh
 		}
 	}
 	for _, f := range p.table.Files {
-		needs, err := p.addFile(ctx, p.member(f.Path), f.Source)
+		needs, err := p.addFile(ctx, p.member(f.Path), f.Source, true)
 		if err == nil {
 			err = p.checkPrebuiltModule(f.Source, needs)
 		}
 		if err != nil {
 			return nil, err
 		}
-		p.noticeFixedFolders(f.Source, needs)
 	}
 	project := p.table.Project
 	project.Requires = p.requirements()
@@ -81,28 +80,13 @@ func (p *wheelPacker) addLibrary(ctx context.Context, l *libraryRelease, declare
 	} else {
 		p.paths[l] = p.ModuleStem(declared) + p.moduleSuffix(declared)
 	}
-	needs, err := p.addFile(ctx, p.paths[l], l.file)
+	needs, err := p.addFile(ctx, p.paths[l], l.file, false)
 	if err == nil && needs.Init != "" && declared.PythonModule == "" {
 		_, module, _ := strings.Cut(needs.Init, "_")
 		return fmt.Errorf("library %s exports %s, so only some Pythons can import it; give it python_module = %q, and the wheel's tag will say which",
 			l.Name, needs.Init, strings.ReplaceAll(p.member(module), "/", "."))
 	}
 	return err
-}
-
-// noticeFixedFolders points out a file of the user's own that searches folders of this machine. It is packed as it is.
-func (p *wheelPacker) noticeFixedFolders(source string, needs wheel.Needs) {
-	if needs.Machine == "" || needs.Windows {
-		return
-	}
-	binary, err := readShared(source)
-	if err != nil {
-		return
-	}
-	if i := slices.IndexFunc(binary.runPath, path.IsAbs); i >= 0 {
-		p.notice(fmt.Sprintf("%s looks for libraries in %s, and will do so wherever the wheel is installed; "+
-			"unless you mean that, change its run path with patchelf", source, binary.runPath[i]))
-	}
 }
 
 // holds reports whether the package has a file of that name, in any folder.
@@ -118,7 +102,7 @@ func (p *wheelPacker) has(member string) bool {
 func (p *wheelPacker) member(name string) string { return path.Join(p.table.Package, name) }
 
 // addFile returns what the file needs, if it is a binary.
-func (p *wheelPacker) addFile(ctx context.Context, member, source string) (wheel.Needs, error) {
+func (p *wheelPacker) addFile(ctx context.Context, member, source string, prebuilt bool) (wheel.Needs, error) {
 	file, info, err := safefile.Open(source)
 	if err != nil {
 		return wheel.Needs{}, err
@@ -130,7 +114,13 @@ func (p *wheelPacker) addFile(ctx context.Context, member, source string) (wheel
 	} else if !errors.Is(err, wheel.ErrNotBinary) {
 		return needs, fmt.Errorf("%s: %w; mend it, or add it to exclude", source, err)
 	}
-	return needs, p.add(ctx, member, file, info.Mode()&0o100 != 0)
+	var content io.Reader = file
+	if prebuilt && needs.Machine != "" && !needs.Windows {
+		if content, err = p.withoutFixedFolders(source, io.NewSectionReader(file, 0, info.Size())); err != nil {
+			return needs, fmt.Errorf("%s: %w; set its run path with patchelf, or add it to exclude", source, err)
+		}
+	}
+	return needs, p.add(ctx, member, content, info.Mode()&0o100 != 0)
 }
 
 func (p *wheelPacker) add(ctx context.Context, member string, r io.Reader, executable bool) error {

@@ -96,3 +96,16 @@ func (f *File) dropRunPathEntries() splice.Edit {
 	const tagSize = 8
 	return splice.Put(entries[0].ValueAt-tagSize, encode(table))
 }
+
+// SortRunPath keeps the folders that were asked for, and those that lead from the file's own.
+func SortRunPath(folders, asked []string) (kept, dropped []string) {
+	for _, folder := range folders {
+		moves := strings.HasPrefix(folder, "$ORIGIN") || strings.HasPrefix(folder, "${ORIGIN}")
+		if moves || slices.Contains(asked, folder) {
+			kept = append(kept, folder)
+		} else {
+			dropped = append(dropped, folder)
+		}
+	}
+	return kept, dropped
+}
