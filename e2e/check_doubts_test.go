@@ -79,7 +79,16 @@ func TestCheckSeesWhatADeviceLinkLeftOut(t *testing.T) {
 		ar rc some.a new.o old.o some.o
 		ar rc awaits.a new.o old.o older.o`, "NVCC", cudaTool(t, "12.9", "nvcc")+" -Xcompiler -fPIC -cudadevrt none"))
 	mustCuthin(t, dir, "thin", "some.so", "--arch", "80", "-o", "thinned.so")
-	mustCuthin(t, dir, "prune", "-arch", "sm_86", "-no-relocatable-elf", "mixed.so", "-o", "pruned.so")
+	// Only a finished link can do without its inputs.
+	for _, c := range []struct {
+		input, output string
+		warns         bool
+	}{{"mixed.so", "pruned.so", false}, {"awaits.a", "pruned.a", true}} {
+		said := mustCuthin(t, dir, "prune", "-arch", "sm_86", "-no-relocatable-elf", c.input, "-o", c.output)
+		if strings.Contains(said, "nothing to run") != c.warns {
+			t.Errorf("pruning %s said %q", c.input, said)
+		}
+	}
 
 	const leftOut = "device link for sm_80 left out"
 	for _, c := range []struct{ file, gpu, verdict, reason string }{

@@ -33,8 +33,8 @@ func (r Rule) Losses() *Losses {
 	return l
 }
 
-// Add counts one fatbin.
-func (l *Losses) Add(entries []fatbin.Entry, relocatable bool) {
+// Add counts one fatbin, except against the GPUs that are spared, since they get its kernels from another.
+func (l *Losses) Add(entries []fatbin.Entry, relocatable bool, spared ...fatbin.Arch) {
 	keep := l.rule.Keep(entries, relocatable)
 	left, stays := pick(entries, keep), map[int64]bool{}
 	for _, e := range left {
@@ -45,7 +45,7 @@ func (l *Losses) Add(entries []fatbin.Entry, relocatable bool) {
 		before, after := pick(entries, fatbin.Loads(entries, loss.GPU)), pick(left, fatbin.Loads(left, loss.GPU))
 		dropped := slices.DeleteFunc(slices.Clone(before), func(e fatbin.Entry) bool { return stays[e.Offset] })
 		switch {
-		case len(dropped) == 0:
+		case len(dropped) == 0, slices.Contains(spared, loss.GPU):
 			continue
 		case len(after) == 0:
 			loss.Dead++

@@ -2,6 +2,7 @@ package nvprune
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/cuthin/cuthin/fatbin"
@@ -32,12 +33,17 @@ func (r Rule) Warnings(path string) ([]Warning, error) {
 
 	losses, fatbins, kept := r.Losses(), 0, 0
 	for leaf := range f.Leaves() {
+		byResults := r.servedByResults(leaf)
 		for region, c := range leaf.Fatbins() {
 			relocatable := region.Role == scan.Relocatable
 			if region.Role == scan.Data {
 				kept += len(c.Entries)
 			} else if len(c.Entries) > 0 {
-				losses.Add(c.Entries, relocatable)
+				var spared []fatbin.Arch
+				if relocatable {
+					spared = byResults
+				}
+				losses.Add(c.Entries, relocatable, spared...)
 				fatbins, kept = fatbins+1, kept+len(r.Keep(c.Entries, relocatable))
 			}
 		}
@@ -64,4 +70,22 @@ func (r Rule) Warnings(path string) ([]Warning, error) {
 		}
 	}
 	return warnings, nil
+}
+
+// servedByResults returns the rule's GPUs for which each device link of a linked
+// file keeps a cubin. The driver then has no use for the links' inputs.
+func (r Rule) servedByResults(f *scan.File) []fatbin.Arch {
+	gpus, found := r.GPUs(), false
+	for _, c := range f.Fatbins() {
+		if !f.Linked() || !c.IsLinkResult() || c.Idle {
+			continue
+		}
+		found = true
+		left := pick(c.Entries, r.Keep(c.Entries, false))
+		gpus = slices.DeleteFunc(gpus, func(gpu fatbin.Arch) bool { return !hasCubin(pick(left, fatbin.Loads(left, gpu))) })
+	}
+	if !found {
+		return nil
+	}
+	return gpus
 }
