@@ -1,24 +1,18 @@
 // Package bundle thins and verifies files on disk, one or many at a time: a
 // binary, a folder of them, a Python wheel, an archive or a container image.
 //
-// Every member of a package is scanned, planned, written and checked in the same
-// way. What differs is where the result goes, and which of the package's own
-// records must then be repaired. Outputs appear whole or not at all.
+// Every package goes one way: its format makes a draft of each output, the judge
+// reads that back, and only then is it committed. Outputs appear whole or not at all.
 package bundle
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"path/filepath"
-	"slices"
 
-	"github.com/cuthin/cuthin/fatbin"
-	"github.com/cuthin/cuthin/internal/device/scan"
 	"github.com/cuthin/cuthin/internal/pack"
+	"github.com/cuthin/cuthin/internal/pack/dir"
 	"github.com/cuthin/cuthin/internal/pack/formats"
-	"github.com/cuthin/cuthin/internal/pack/zip"
-	"github.com/cuthin/cuthin/internal/safefile"
+	"github.com/cuthin/cuthin/internal/pack/oci"
 	"github.com/cuthin/cuthin/thin"
 )
 
@@ -48,7 +42,7 @@ type Options struct {
 	// ImportLibrary names a DLL's import library. It is checked against the DLL,
 	// and a matching one is put beside each output.
 	ImportLibrary string
-	// OuterRecords lets InPlace update the RECORD and conda-meta files that list
+	// OuterRecords lets InPlace update the package records that list
 	// the input's files but lie above it.
 	OuterRecords bool
 	// Planned, if set, is shown each variant of a single binary before any is
@@ -56,43 +50,6 @@ type Options struct {
 	Planned func(File, *thin.Plan) error
 
 	Observer Observer
-}
-
-// An Observer follows work as it goes. Either function may be nil, and Notice
-// may be called from several goroutines.
-type Observer struct {
-	Notice func(thin.Notice)
-	// Progress is called for each stage of a long job: first with done at 0, and
-	// last, however the stage ends, with done equal to total.
-	Progress func(stage string, done, total int64)
-}
-
-// A Result is what [Thin] did, or in a dry run would do.
-type Result struct {
-	DryRun bool `json:"dry_run"`
-	// Files has an element for each output of each binary with device code.
-	Files []File `json:"files"`
-	// Failed lists what could not be done in a folder, or to a package's record.
-	Failed []Failure `json:"failed"`
-	// Records lists the package records that were updated.
-	Records         []string `json:"records"`
-	ImportLibraries []string `json:"implibs,omitempty"`
-	// Folders has a total for each folder or archive that was written.
-	Folders []File `json:"folders,omitempty"`
-	// Images has a total for each output of a container image.
-	Images []Image `json:"images,omitempty"`
-}
-
-// A File is what became of one output.
-type File struct {
-	Input     string        `json:"input"`
-	Output    string        `json:"output"`
-	GPUs      []fatbin.Arch `json:"gpus"`
-	InputSize int64         `json:"input_size"`
-	Size      int64         `json:"size"`
-	Changed   bool          `json:"changed"`
-	// Removed is set for a loose file that the output does not have.
-	Removed bool `json:"removed,omitempty"`
 }
 
 // Thin cuts the binary, folder, archive or container image at path down to the
@@ -104,90 +61,103 @@ type File struct {
 func Thin(ctx context.Context, path string, opts Options) (*Result, error) {
 	switch {
 	case opts.InPlace && (opts.Output != "" || opts.Each):
-		return nil, usagef("Options.InPlace cannot go with Output or Each")
+		return nil, pack.Usagef("Options.InPlace cannot go with Output or Each")
 	case !opts.InPlace && opts.Output == "" && !opts.DryRun:
-		return nil, usagef("say where to write: set Options.Output or InPlace")
+		return nil, pack.Usagef("say where to write: set Options.Output or InPlace")
 	case len(opts.Thin.Targets) == 0 && opts.Thin.Keep == nil:
-		return nil, usagef("no GPU was named; set Options.Thin.Targets")
-	}
-	j, err := newJob(path, opts)
-	if err != nil {
-		return nil, err
-	}
-	stream, err := formats.OpenStream(ctx, path)
-	if err != nil {
-		return nil, err
-	}
-	if stream != nil {
-		defer stream.Close()
-	}
-	if stream == nil || stream.Images == nil {
-		if err := j.refuseImageOptions(); err != nil {
-			return nil, err
-		}
+		return nil, pack.Usagef("no GPU was named; set Options.Thin.Targets")
 	}
 	if opts.InPlace {
-		if err := j.guardCache(); err != nil {
+		warning, err := dir.GuardCache(path)
+		if err != nil {
 			return nil, err
 		}
-	}
-	if stream != nil {
-		return thinStream(ctx, j, stream)
-	}
-	if safefile.IsFolder(path) {
-		return thinFolder(ctx, j)
-	}
-	head := safefile.Head(path, scan.HeadSize)
-	if advice := pack.Unopened(path, head); advice != "" && head != nil {
-		return nil, fmt.Errorf("%s is %s", path, advice)
-	}
-	if zip.Is(head) {
-		return thinZIP(ctx, j)
-	}
-	return thinFile(ctx, j)
-}
-
-func (j *job) newResult() *Result {
-	return &Result{DryRun: j.DryRun, Files: []File{}, Failed: []Failure{}, Records: []string{}}
-}
-
-// fail records err, unless it is nil.
-func (r *Result) fail(path string, err error) {
-	if err != nil {
-		r.Failed = append(r.Failed, Failure{Path: path, Message: err.Error(), Err: err})
-	}
-}
-
-// An output is one variant of the input, and its place.
-type output struct {
-	path    string
-	targets fatbin.List
-	// later are more GPUs to serve, which may not exist. See [output.targetsFor].
-	later []fatbin.Arch
-}
-
-// eachGPU returns the output dir/sm_XX/name for each GPU of the list.
-func eachGPU(list fatbin.List, dir, name string) (outputs []output) {
-	for _, gpu := range list.GPUs() {
-		outputs = append(outputs, output{path: filepath.Join(dir, gpu.String(), name), targets: list.For(gpu)})
-	}
-	return outputs
-}
-
-// targetsFor returns what the output must keep of a binary with the given code.
-// Of the later GPUs, those count that we know of, or that the binary was built for.
-func (o output) targetsFor(codes []fatbin.Entry) fatbin.List {
-	targets := slices.Clone(o.targets)
-	for _, gpu := range o.later {
-		builtFor := func(code fatbin.Entry) bool { return code.Arch.GPU() == gpu }
-		if slices.Contains(fatbin.Known(), gpu) || slices.ContainsFunc(codes, builtFor) {
-			targets = append(targets, fatbin.Target{Arch: gpu, Cubin: true})
+		if warning != "" {
+			opts.Observer.say("", "%s", warning)
 		}
 	}
-	return targets
+	r, err := prepare(ctx, opts, func() (*pack.Opened, *pack.Job, error) { return open(ctx, path, opts) })
+	if err != nil {
+		return nil, err
+	}
+	defer r.in.Close()
+	libraries, err := r.importLibraries()
+	if err == nil {
+		err = r.showPlans()
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	err = r.commit(ctx)
+	result := r.result()
+	for _, lib := range libraries {
+		result.ImportLibraries = append(result.ImportLibraries, lib.path)
+		if err == nil && !opts.DryRun {
+			err = lib.write(ctx)
+		}
+	}
+	return result, err
 }
 
-// outputIsInput is the error for an output that would overwrite its input.
-func outputIsInput(path string) error {
-	return &UsageError{&thin.OptionError{Option: "InPlace", Err: errors.New("the output " + path + " is the input; choose another name")}}
+// openPackage opens a path that is to be thinned or verified. The caller must close it.
+var openPackage = func(ctx context.Context, src pack.Source) (*pack.Opened, error) {
+	in, err := formats.Open(ctx, src)
+	if err != nil {
+		return nil, err
+	}
+	if advice := pack.Unopened(src.Path, in.Head); advice != "" && in.Format.Single {
+		in.Close()
+		return nil, fmt.Errorf("%s is %s", src.Path, advice)
+	}
+	return in, nil
+}
+
+func open(ctx context.Context, path string, opts Options) (in *pack.Opened, job *pack.Job, err error) {
+	if in, err = openPackage(ctx, pack.Source{Path: path}); err != nil {
+		return nil, nil, err
+	}
+	outputs := []pack.Output{{Targets: opts.Thin.Targets}}
+	if opts.Each {
+		outputs = nil
+		for _, gpu := range opts.Thin.Targets.GPUs() {
+			outputs = append(outputs, pack.Output{GPU: gpu.String(), Targets: opts.Thin.Targets.For(gpu)})
+		}
+	}
+	if err = checkOptions(in, opts); err == nil {
+		job, err = newJob(in, opts, outputs)
+	}
+	if err != nil {
+		in.Close()
+	}
+	return in, job, err
+}
+
+// checkOptions refuses those that are for another format.
+func checkOptions(in *pack.Opened, opts Options) error {
+	ref, err := oci.Parse(opts.Output)
+	switch {
+	case opts.ImportLibrary != "" && !in.Format.Single:
+		return pack.Usagef("an import library goes with one DLL, not with %s; the import libraries in that stay valid as they are", in.Format.Noun)
+	case in.Format.Layered:
+		return nil
+	case ref != nil || err != nil:
+		return pack.Usagef("%s names a container image, and %s is none; name a file or a folder to write", opts.Output, in.Path)
+	case opts.LayerCompression != "":
+		return pack.Usagef("%s is no container image, so it has no layers to compress; a tar archive takes the compression that its output's name ends in", in.Path)
+	}
+	return nil
+}
+
+// showPlans gives each variant of a single binary to the caller's own check.
+func (r *run) showPlans() error {
+	if r.opts.Planned == nil || !r.in.Format.Single {
+		return nil
+	}
+	for _, d := range r.drafts {
+		if err := r.opts.Planned(fileOf(d, d.Files[0]), d.Files[0].Plan); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cuthin/cuthin/internal/pack"
 	"github.com/cuthin/cuthin/internal/phrase"
 )
 
@@ -18,43 +19,36 @@ type Failure struct {
 }
 
 // A UsageError says that the options are at fault, and not the input.
-type UsageError struct{ Err error }
-
-func (e *UsageError) Error() string { return e.Err.Error() }
-func (e *UsageError) Unwrap() error { return e.Err }
-
-func usagef(format string, args ...any) error { return &UsageError{fmt.Errorf(format, args...)} }
+type UsageError = pack.UsageError
 
 // A BudgetError says that an output would be too large, so nothing was written.
 type BudgetError struct {
 	Output        string
 	Size, MaxSize int64
 
-	largest []part
-}
-
-// A part is something that takes room in an output.
-type part struct {
-	name string
-	size int64
+	largest []pack.Part
 }
 
 func (e *BudgetError) Error() string {
 	var largest []string
 	for _, p := range e.largest {
-		largest = append(largest, fmt.Sprintf("%s %v", phrase.Name(p.name), phrase.Size(p.size)))
+		largest = append(largest, fmt.Sprintf("%s %v", phrase.Name(p.Name), phrase.Size(p.Size)))
 	}
 	return fmt.Sprintf("%s would be %v, which is %v over the limit of %v; nothing was written. Largest: %s",
 		e.Output, phrase.Size(e.Size), phrase.Size(e.Size-e.MaxSize), phrase.Size(e.MaxSize), strings.Join(largest, ", "))
 }
 
-// checkBudget holds an output to the limit. parts is called only if it is over.
-func (j *job) checkBudget(output string, size int64, parts func() []part) error {
+// checkBudget holds a draft to a limit, unless that is 0. An image counts at its size to pull.
+func checkBudget(d *pack.Draft, limit int64) error {
 	const shown = 5
-	if j.MaxSize == 0 || size <= j.MaxSize {
+	size := d.Size
+	if d.Image != nil {
+		size = d.Image.PullSize
+	}
+	if limit == 0 || size <= limit {
 		return nil
 	}
-	largest := parts()
-	slices.SortFunc(largest, func(a, b part) int { return cmp.Or(cmp.Compare(b.size, a.size), cmp.Compare(a.name, b.name)) })
-	return &BudgetError{Output: output, Size: size, MaxSize: j.MaxSize, largest: largest[:min(len(largest), shown)]}
+	largest := d.Parts()
+	slices.SortFunc(largest, func(a, b pack.Part) int { return cmp.Or(cmp.Compare(b.Size, a.Size), cmp.Compare(a.Name, b.Name)) })
+	return &BudgetError{Output: d.Path, Size: size, MaxSize: limit, largest: largest[:min(len(largest), shown)]}
 }

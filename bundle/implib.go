@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cuthin/cuthin/internal/pack"
 	"github.com/cuthin/cuthin/internal/phrase"
 	"github.com/cuthin/cuthin/internal/safefile"
 	"github.com/cuthin/cuthin/symbols"
@@ -24,30 +25,30 @@ type importLibrary struct {
 
 // importLibraries checks the job's import library against the DLL, and returns
 // one for each output. It keeps its name, unless the DLL gets a new one.
-func (j *job) importLibraries() (libs []importLibrary, _ error) {
-	if j.ImportLibrary == "" {
+func (r *run) importLibraries() (libs []importLibrary, _ error) {
+	if r.opts.ImportLibrary == "" {
 		return nil, nil
 	}
-	input, _ := os.Lstat(j.ImportLibrary) // reading it reports any fault
-	for _, o := range j.outputs {
-		dll, name := filepath.Base(o.path), filepath.Base(j.ImportLibrary)
-		if j.InPlace {
-			dll = filepath.Base(j.path)
+	input, _ := os.Lstat(r.opts.ImportLibrary) // reading it reports any fault
+	for _, o := range r.drafts {
+		dll, name := filepath.Base(o.Path), filepath.Base(r.opts.ImportLibrary)
+		if r.opts.InPlace {
+			dll = filepath.Base(r.in.Path)
 		}
-		data, err := matchingImportLibrary(j.path, j.ImportLibrary, dll)
+		data, err := matchingImportLibrary(r.in.Path, r.opts.ImportLibrary, dll)
 		if err != nil {
 			return nil, err
 		}
-		if dll != filepath.Base(j.path) {
+		if dll != filepath.Base(r.in.Path) {
 			name = strings.TrimSuffix(dll, filepath.Ext(dll)) + filepath.Ext(name)
 		}
-		lib := importLibrary{path: filepath.Join(filepath.Dir(o.path), name), data: data}
+		lib := importLibrary{path: filepath.Join(filepath.Dir(o.Path), name), data: data}
 		if info, err := os.Lstat(lib.path); err == nil && os.SameFile(info, input) {
 			lib.old = input
 		}
-		changesInput := safefile.SamePlace(lib.path, j.ImportLibrary) && !lib.present() && !j.InPlace
-		if changesInput || lib.path == filepath.Clean(o.path) || safefile.SamePlace(lib.path, j.path) {
-			return nil, usagef("the import library for %s would overwrite %s; choose another output", o.path, lib.path)
+		changesInput := safefile.SamePlace(lib.path, r.opts.ImportLibrary) && !lib.present() && !r.opts.InPlace
+		if changesInput || lib.path == filepath.Clean(o.Path) || safefile.SamePlace(lib.path, r.in.Path) {
+			return nil, pack.Usagef("the import library for %s would overwrite %s; choose another output", o.Path, lib.path)
 		}
 		libs = append(libs, lib)
 	}

@@ -2,10 +2,12 @@ package bundle
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/cuthin/cuthin/fatbin"
-	"github.com/cuthin/cuthin/internal/pack/compare"
+	"github.com/cuthin/cuthin/internal/pack"
+	"github.com/cuthin/cuthin/internal/pack/judge"
 	"github.com/cuthin/cuthin/internal/phrase"
 )
 
@@ -43,13 +45,20 @@ type Comparison struct {
 // binaries, or both are packages of one kind. A difference is no error, but a
 // result that is not OK.
 func Verify(ctx context.Context, original, thinned string, opts VerifyOptions) (*Verification, error) {
-	found, err := compare.Paths(ctx, original, thinned, opts.Targets)
+	before, err := openPackage(ctx, pack.Source{Path: original, Thorough: true, Besides: thinned})
 	if err != nil {
 		return nil, err
 	}
+	defer before.Close()
+	found, problem := compare(ctx, before, thinned, opts.Targets)
 	result := &Verification{GPUs: opts.Targets.GPUs()}
-	if found.Problem != nil {
-		result.Problem = fmt.Sprintf("%s: %v", thinned, found.Problem)
+	switch {
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
+	case errors.As(problem, new(judge.OriginalError)) && before.Format.Single:
+		return nil, fmt.Errorf("%s: %w", original, errors.Unwrap(problem))
+	case problem != nil:
+		result.Problem = fmt.Sprintf("%s: %v", thinned, problem)
 		return result, nil
 	}
 	result.OK, result.Comparison = true, (*Comparison)(&found.Counts)
@@ -60,4 +69,21 @@ func Verify(ctx context.Context, original, thinned string, opts VerifyOptions) (
 		opts.Observer.say("", "note: nothing in either file runs on %s", phrase.And(found.Unserved))
 	}
 	return result, nil
+}
+
+func compare(ctx context.Context, before *pack.Opened, thinned string, targets fatbin.List) (judge.Findings, error) {
+	after, err := openPackage(ctx, pack.Source{Path: thinned, Thorough: true, Besides: before.Path})
+	if err != nil {
+		return judge.Findings{}, err
+	}
+	defer after.Close()
+	a, b := before, after
+	// A wheel that was given another kind of name is still the archive that it was.
+	if a.Format.Noun != b.Format.Noun {
+		a, b = a.Base(), b.Base()
+	}
+	if a.Format.Noun != b.Format.Noun {
+		return judge.Findings{}, fmt.Errorf("the original is %s, and this is %s", before.Format.Noun, after.Format.Noun)
+	}
+	return judge.Packages(ctx, a.Walk, b.Walk, targets)
 }

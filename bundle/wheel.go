@@ -5,13 +5,13 @@ import (
 	"context"
 	"maps"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cuthin/cuthin/fatbin"
+	"github.com/cuthin/cuthin/internal/pack"
 	"github.com/cuthin/cuthin/internal/pack/wheel"
 	"github.com/cuthin/cuthin/internal/safefile"
 	"github.com/cuthin/cuthin/thin"
@@ -56,8 +56,7 @@ type WheelResult struct {
 	// Plain has, with the "name" style, an element for each project and version.
 	Plain []PlainWheel `json:"plain,omitempty"`
 	// VariantLists are the -variants.json files beside variant wheels, one for each
-	// project and version. VariantList is the first.
-	VariantList  string   `json:"variant_list,omitempty"`
+	// project and version.
 	VariantLists []string `json:"variant_lists,omitempty"`
 }
 
@@ -91,166 +90,177 @@ type PlainWheel struct {
 // and every output is known to fit. SOURCE_DATE_EPOCH, if set, dates the members.
 func Wheels(ctx context.Context, paths []string, opts WheelOptions) (*WheelResult, error) {
 	if len(paths) == 0 || opts.Output == "" || len(opts.Thin.Targets) == 0 {
-		return nil, usagef("name a wheel, and set WheelOptions.Output and Thin.Targets")
+		return nil, pack.Usagef("name a wheel, and set WheelOptions.Output and Thin.Targets")
 	}
 	style, styleErr := wheel.ParseStyle(cmp.Or(opts.Style, string(wheel.StyleLocal)))
 	date, dateErr := wheel.SourceDate()
 	if err := cmp.Or(styleErr, dateErr); err != nil {
-		return nil, &UsageError{err}
+		return nil, &UsageError{Err: err}
 	}
-	spool, err := wheel.NewSpool()
-	if err != nil {
-		return nil, err
-	}
-	defer spool.Close()
-
-	run := &wheelRun{opts: opts, style: style, date: date, spool: spool}
-	defer run.close()
-	for _, path := range paths {
-		if err := run.open(path); err != nil {
+	w := &wheeler{WheelOptions: opts, style: style, date: date, archives: map[string]*wheel.Archive{}}
+	var splits []split
+	for i, path := range paths {
+		if slices.ContainsFunc(paths[:i], func(earlier string) bool { return safefile.SamePlace(path, earlier) }) {
+			continue
+		}
+		s, err := w.split(ctx, path)
+		if err != nil {
 			return nil, err
 		}
+		defer s.in.Close()
+		splits = append(splits, s)
 	}
-	if err := run.checkOutputs(); err != nil {
-		return nil, err
-	}
-	result, archives, err := run.plan(ctx)
+	result, err := w.plan(ctx, splits)
 	if err != nil {
 		return nil, err
 	}
-	byIndex := run.assignIndexes(result)
-	if err := checkIndexes(ctx, byIndex, archives); err != nil {
+	byIndex := w.assignIndexes(result)
+	if err := cmp.Or(checkOutputs(result, paths), checkIndexes(ctx, byIndex, w.archives)); err != nil {
 		return nil, err
 	}
-	if err := run.write(ctx, result, archives); err != nil {
+	if err := w.write(ctx, result, splits); err != nil {
 		return nil, err
 	}
 	return result, addToIndexes(ctx, byIndex)
 }
 
-// A wheelRun is what the jobs of several wheels share.
-type wheelRun struct {
-	opts  WheelOptions
+// A wheeler is what the splits of several wheels share.
+type wheeler struct {
+	WheelOptions
 	style wheel.Style
 	date  time.Time // zero keeps the members' own
-	spool *wheel.Spool
-	jobs  []*wheelJob
+	// archives holds the new wheels by their paths.
+	archives map[string]*wheel.Archive
+}
+
+// plan lays out the plain wheels, and returns the result but for what writing adds.
+func (w *wheeler) plan(ctx context.Context, splits []split) (*WheelResult, error) {
+	result := &WheelResult{Style: string(w.style)}
+	if len(splits) == 1 {
+		result.Input = splits[0].in.Path
+	}
+	for _, s := range splits {
+		result.InputSize += s.in.Info.Size()
+		for _, d := range s.drafts {
+			archive := s.fat.Archives[d]
+			sum, err := archive.SHA256(ctx)
+			if err != nil {
+				return nil, err
+			}
+			w.archives[d.Path] = archive
+			result.Wheels = append(result.Wheels, Wheel{
+				GPU: gpuOf(d), Input: s.in.Path, InputSize: d.InputSize, Output: d.Path,
+				Project: archive.Name.Project, Version: archive.Name.Version, Size: d.Size, SHA256: sum, Thinned: changedNames(d),
+			})
+		}
+	}
+	for _, release := range releases(splits) {
+		if !w.wantsPlain(release[0].fat.Name) {
+			continue
+		}
+		archive, plain, err := w.layOutPlain(release)
+		if err == nil {
+			plain.SHA256, err = archive.SHA256(ctx)
+		}
+		if err != nil {
+			return nil, err
+		}
+		w.archives[plain.Output] = archive
+		result.Plain = append(result.Plain, plain)
+	}
+	return result, nil
+}
+
+func changedNames(d *pack.Draft) []string {
+	names := []string{}
+	for _, f := range d.Files {
+		if f.Changed {
+			names = append(names, f.Decision.Name)
+		}
+	}
+	return names
 }
 
 // checkOutputs makes sure that no output replaces an input, or another output.
-func (r *wheelRun) checkOutputs() error {
+func checkOutputs(result *WheelResult, inputs []string) error {
 	sources := map[string]string{}
-	for _, j := range r.jobs {
-		for _, path := range j.outputPaths() {
-			if slices.ContainsFunc(r.jobs, func(k *wheelJob) bool { return safefile.SamePlace(path, k.path) }) {
-				return usagef("the output %s is the input; choose another folder", path)
-			}
+	for _, built := range result.Wheels {
+		if other, ok := sources[built.Output]; ok {
+			return pack.Usagef("%s and %s would both become %s; leave one out", other, built.Input, built.Output)
 		}
-		for _, o := range j.outputs {
-			if other, ok := sources[o.path]; ok {
-				return usagef("%s and %s would both become %s; leave one out", other, j.path, o.path)
-			}
-			sources[o.path] = j.path
+		sources[built.Output] = built.Input
+	}
+	for _, plain := range result.Plain {
+		sources[plain.Output] = ""
+	}
+	for _, output := range slices.Sorted(maps.Keys(sources)) {
+		if slices.ContainsFunc(inputs, func(input string) bool { return safefile.SamePlace(output, input) }) {
+			return pack.Usagef("the output %s is the input; choose another folder", output)
 		}
 	}
 	return nil
 }
 
-// plan returns the archives by their paths, and the result but for what writing adds.
-func (r *wheelRun) plan(ctx context.Context) (*WheelResult, map[string]*wheel.Archive, error) {
-	result := &WheelResult{Style: string(r.style)}
-	if len(r.jobs) == 1 {
-		result.Input = r.jobs[0].path
-	}
-	archives := map[string]*wheel.Archive{}
-	for _, j := range r.jobs {
-		wheels, err := j.planWheels(ctx, archives)
-		if err != nil {
-			return nil, nil, err
-		}
-		result.InputSize += j.size
-		result.Wheels = append(result.Wheels, wheels...)
-	}
-	for _, release := range r.releases() {
-		if !release[0].wantsPlain() {
-			continue
-		}
-		archive, plain, err := r.layOutPlain(release)
-		if err != nil {
-			return nil, nil, err
-		}
-		archives[plain.Output] = archive
-		result.Plain = append(result.Plain, plain)
-	}
-	return result, archives, nil
-}
-
-// releases groups the jobs by project and version.
-func (r *wheelRun) releases() (groups [][]*wheelJob) {
-	for _, j := range r.jobs {
-		i := slices.IndexFunc(groups, func(group []*wheelJob) bool { return group[0].fat.Name.Plain() == j.fat.Name.Plain() })
+// releases groups the splits by project and version.
+func releases(splits []split) (groups [][]split) {
+	for _, s := range splits {
+		i := slices.IndexFunc(groups, func(group []split) bool { return group[0].fat.Name.Plain() == s.fat.Name.Plain() })
 		if i < 0 {
-			i, groups = len(groups), append(groups, nil)
+			i = len(groups)
+			groups = append(groups, nil)
 		}
-		groups[i] = append(groups[i], j)
+		groups[i] = append(groups[i], s)
 	}
 	return groups
 }
 
-func (r *wheelRun) write(ctx context.Context, result *WheelResult, archives map[string]*wheel.Archive) error {
-	group, writing := errgroup.WithContext(ctx)
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for i := range result.Wheels {
-		w := &result.Wheels[i]
-		group.Go(func() (err error) {
-			w.SHA256, err = archives[w.Output].WriteFile(writing, w.Output)
+func (w *wheeler) write(ctx context.Context, result *WheelResult, splits []split) error {
+	for _, s := range splits {
+		if err := s.commit(ctx); err != nil {
 			return err
-		})
-	}
-	err := group.Wait()
-	// A plain wheel comes after those that it requires.
-	for i := 0; err == nil && i < len(result.Plain); i++ {
-		w := &result.Plain[i]
-		w.SHA256, err = archives[w.Output].WriteFile(ctx, w.Output)
-	}
-	if err != nil {
-		return err
-	}
-	if r.style == wheel.StyleVariant {
-		r.opts.Observer.say("", "note: PEP 825 is a draft; released versions of pip and uv do not install variant wheels")
-		for _, release := range r.releases() {
-			list, err := wheel.WriteVariantList(r.opts.Output, release[0].fat.Name)
-			if err != nil {
-				return err
-			}
-			result.VariantLists = append(result.VariantLists, list)
 		}
-		result.VariantList = result.VariantLists[0]
+	}
+	// A plain wheel comes after those that it requires.
+	for _, plain := range result.Plain {
+		if err := w.archives[plain.Output].WriteFile(ctx, plain.Output); err != nil {
+			return err
+		}
+	}
+	if w.style != wheel.StyleVariant {
+		return nil
+	}
+	w.Observer.say("", "note: PEP 825 is a draft; released versions of pip and uv do not install variant wheels")
+	for _, release := range releases(splits) {
+		list, err := wheel.WriteVariantList(w.Output, release[0].fat.Name)
+		if err != nil {
+			return err
+		}
+		result.VariantLists = append(result.VariantLists, list)
 	}
 	return nil
 }
 
 // assignIndexes gives each wheel its GPU's index, and returns the paths of the wheels that each index gets.
-func (r *wheelRun) assignIndexes(result *WheelResult) map[string][]string {
-	if r.opts.Index == "" {
+func (w *wheeler) assignIndexes(result *WheelResult) map[string][]string {
+	if w.Index == "" {
 		return nil
 	}
 	byIndex := map[string][]string{}
 	var all []string
 	for i := range result.Wheels {
-		w := &result.Wheels[i]
-		w.Index = filepath.Join(r.opts.Index, w.GPU.String())
-		byIndex[w.Index] = append(byIndex[w.Index], w.Output)
-		all = append(all, w.Output)
+		built := &result.Wheels[i]
+		built.Index = filepath.Join(w.Index, built.GPU.String())
+		byIndex[built.Index] = append(byIndex[built.Index], built.Output)
+		all = append(all, built.Output)
 	}
 	for index := range byIndex {
 		for _, plain := range result.Plain {
 			byIndex[index] = append(byIndex[index], plain.Output)
 		}
 	}
-	if r.style == wheel.StyleVariant {
+	if w.style == wheel.StyleVariant {
 		// In this index, beside the per-GPU ones, an installer picks the variant itself.
-		byIndex[filepath.Join(r.opts.Index, "variants")] = all
+		byIndex[filepath.Join(w.Index, "variants")] = all
 	}
 	return byIndex
 }

@@ -27,7 +27,7 @@ func TestAVariantWheelServesTheMinorsThatWillInstallIt(t *testing.T) {
 			t.Fatal(err)
 		}
 		fat := &wheel.Wheel{Name: wheel.Name{Platform: c.platform}}
-		if got := wheelOutputs(fat, c.style, list, "")[0].targetsFor(c.has).String(); got != c.want {
+		if got := targetsFor(wheelOutputs(fat, c.style, list)[0], c.has).String(); got != c.want {
 			t.Errorf("%s, %s, --arch %s: got %s, want %s", c.style, c.platform, c.list, got, c.want)
 		}
 	}

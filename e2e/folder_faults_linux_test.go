@@ -167,6 +167,7 @@ func TestFolderCopyStopped(t *testing.T) {
 		r.site("site")
 		r.tries(2, func(parent string, _ *rand.Rand) bool {
 			line := "thin site --arch 90 -o " + parent + "/out"
+			r.must(os.Mkdir(r.path(parent), 0o777))
 			r.stop(line, sig, 0, func() bool {
 				found, _ := filepath.Glob(r.path(parent + "/.*/a/*"))
 				return len(found) > 0

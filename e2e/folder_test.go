@@ -268,7 +268,7 @@ func TestFolderLeavesOtherEntriesOfARecord(t *testing.T) {
 	r.equal("RECORD", r.read("site/a-1.dist-info/RECORD"), tampered+r.record("site", "a/k.fatbin"))
 
 	r.write("site/a-1.dist-info/RECORD", "a/k.fatbin,too few\n")
-	r.says(r.cuthin(1, "thin site --arch 90 --in-place").Stderr, "cannot update site/a-1.dist-info/RECORD", "reinstall")
+	r.says(r.cuthin(0, "thin site --arch 90 --in-place").Stderr, "site/a-1.dist-info/RECORD", "cannot be updated", "reinstall")
 }
 
 func TestFolderInACondaPrefix(t *testing.T) {

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"testing"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
 	"github.com/cuthin/cuthin/internal/pack/oci"
 	"github.com/cuthin/cuthin/internal/testkit"
 )
@@ -52,9 +54,9 @@ func TestAnotherRunTakesNothingFromAWriter(t *testing.T) {
 			r.must(writer.PutLayer(t.Context(), layer))
 		}
 		r.thin(meanwhile + " --arch 80")
-		r.must(writer.Add(t.Context(), ref, source.Roots[0].Rebuilt("", func(same *oci.Image) *oci.Image {
-			return same.WithLayers(same.Layers)
-		})))
+		root := source.Roots[0]
+		same := map[v1.Hash]*oci.Image{root.Digest: root.Image.WithLayers(root.Image.Layers)}
+		r.must(writer.Add(t.Context(), ref, root.Rebuilt("", same)))
 		r.must(writer.Commit(t.Context()))
 		writer.Close()
 		r.equal("the tags", r.run("umoci", "list --layout "+output), "v1\nslow\n")

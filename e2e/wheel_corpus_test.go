@@ -45,7 +45,7 @@ func TestWheelOfCupy(t *testing.T) {
 	}
 
 	variant := wheelThin(t, nil, input, "--arch", "90", "--style", "variant")
-	wheelValidate(t, variant.VariantList)
+	wheelValidate(t, variant.VariantLists[0])
 	wheelValidate(t, testkit.WriteFile(t, filepath.Join(t.TempDir(), "variant.json"), wheelMember(t, variant.Wheels[0].Output, "cupy-12.3.0.dist-info/variant.json")))
 
 	t.Run("docs", func(t *testing.T) { wheelFollowsDocs(t, filepath.Dir(input)) })

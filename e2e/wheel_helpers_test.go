@@ -91,9 +91,9 @@ type wheelResult struct {
 		Size                                                int64
 		Thinned                                             []string
 	}
-	Plain       []struct{ Output string }
-	VariantList string `json:"variant_list"`
-	notices     string
+	Plain        []struct{ Output string }
+	VariantLists []string `json:"variant_lists"`
+	notices      string
 }
 
 // wheelThin runs cuthin wheel into a new folder.

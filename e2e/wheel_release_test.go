@@ -78,7 +78,7 @@ func TestWheelsOfTheExample(t *testing.T) {
 
 	p.write("dist/wheels/blurb-1-py3-none-any.whl", "another project's")
 	p.edit("cuthin.toml", `"1.0"`, `"1.1"`+"\nstyle = 'variant'")
-	wheelValidate(t, wheelRelease(p, "--arch", "80,90").VariantList)
+	wheelValidate(t, wheelRelease(p, "--arch", "80,90").VariantLists[0])
 	wheels, _ := fs.Glob(os.DirFS(p.dir), "dist/wheels/*.whl")
 	p.equal("the wheels of a new version", wheels, []string{
 		"dist/wheels/blur-1.1-py3-none-" + tag + "-sm80.whl", "dist/wheels/blur-1.1-py3-none-" + tag + "-sm90.whl", "dist/wheels/blurb-1-py3-none-any.whl",

@@ -122,7 +122,7 @@ func TestVariantWheels(t *testing.T) {
 	own := wheelMember(t, sm80, "demo-1.0.dist-info/variant.json")
 	wheelValidate(t, testkit.WriteFile(t, filepath.Join(t.TempDir(), "variant.json"), own))
 	wheelWant(t, "variant.json", strings.Join(strings.Fields(own), ""), `"variants":{"sm80":{"nvidia":{"sm_arch":["80_real"]}}}`)
-	for _, list := range []string{result.VariantList, filepath.Join(index, "variants", "demo", "demo-1.0-variants.json")} {
+	for _, list := range []string{result.VariantLists[0], filepath.Join(index, "variants", "demo", "demo-1.0-variants.json")} {
 		wheelValidate(t, list)
 		wheelWant(t, list, string(testkit.ReadFile(t, list)), `"80_real"`, `"90_real"`)
 	}

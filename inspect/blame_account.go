@@ -51,7 +51,7 @@ func readAccount(ctx context.Context, ledger *blame.Ledger, paths []string, obse
 	}
 	s.forgetRepeats()
 
-	a := &account{scans: s.scans(), inputs: slices.Clone(paths), unreadable: []string{}, unopened: s.unopened()}
+	a := &account{scans: s.scans(), size: s.otherSize, inputs: slices.Clone(paths), unreadable: []string{}, unopened: s.unopened()}
 	for _, f := range s.files {
 		a.size += f.Size
 		if f.listed() {

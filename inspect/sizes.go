@@ -99,7 +99,7 @@ func Sizes(ctx context.Context, paths []string, opts SizeOptions) (*SizeReport, 
 		return nil, err
 	}
 
-	report := &SizeReport{Paths: paths, Files: files, Total: breakdownOf(ctx, list, s.scans()...), FilesRead: len(s.files), Unopened: s.unopened()}
+	report := &SizeReport{Paths: paths, Files: files, Total: breakdownOf(ctx, list, s.scans()...), FilesRead: len(s.files) + s.others, Unopened: s.unopened()}
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}

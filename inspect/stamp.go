@@ -7,7 +7,6 @@ import (
 	"github.com/cuthin/cuthin/internal/device/scan"
 	"github.com/cuthin/cuthin/internal/device/serve"
 	"github.com/cuthin/cuthin/internal/device/stamp"
-	"github.com/cuthin/cuthin/internal/pack/formats"
 	"github.com/cuthin/cuthin/internal/phrase"
 )
 
@@ -47,23 +46,23 @@ type loss struct {
 // losses returns one for each file of a survey that has been scanned.
 func (s *survey) losses() []loss {
 	reaches := make([]serve.Reach, len(s.files))
-	images := map[*formats.Labelled]serve.Reach{}
+	images := map[*serve.Label]serve.Reach{}
 	for i, f := range s.files {
-		if !f.listed() || f.found.Stamp == nil && f.image == nil {
+		if !f.listed() || f.found.Stamp == nil && f.System == nil {
 			continue
 		}
 		reaches[i] = serve.Of(f.found)
-		all := images[f.image]
+		all := images[f.System]
 		all.Add(reaches[i])
-		images[f.image] = all
+		images[f.System] = all
 	}
 	losses := make([]loss, len(s.files))
 	for i, f := range s.files {
 		switch {
 		case !f.listed():
-		case f.image != nil && f.image.Decides(images[f.image]):
-			presumed := f.image.Presumed(images[f.image]).And(reaches[i].Incomplete)
-			losses[i] = loss{presumed.Or(reaches[i].Lost), f.image.History()}
+		case f.System != nil && f.System.Decides(images[f.System]):
+			presumed := f.System.Presumed(images[f.System]).And(reaches[i].Incomplete)
+			losses[i] = loss{presumed.Or(reaches[i].Lost), f.System.History()}
 		case f.found.Stamp != nil:
 			losses[i] = loss{reaches[i].Lost, serve.History(f.found.Stamp)}
 		}

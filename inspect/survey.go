@@ -5,7 +5,6 @@ package inspect
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"slices"
 
@@ -14,34 +13,32 @@ import (
 	"github.com/cuthin/cuthin/internal/pack"
 	"github.com/cuthin/cuthin/internal/pack/dir"
 	"github.com/cuthin/cuthin/internal/pack/formats"
-	"github.com/cuthin/cuthin/internal/phrase"
 )
 
 // A survey is the files that some paths stand for. Every report starts from one.
 type survey struct {
 	files    []*surveyed
 	unlisted []bundle.Failure
-	packages []*formats.Package
-	observer bundle.Observer
+	packages []*pack.Opened
+	// others and otherSize count the files that are not among those, since they can hold no device code.
+	others    int
+	otherSize int64
+	observer  bundle.Observer
 	// searches is set if a scan is also to find the device code outside fatbins.
 	searches bool
 }
 
 // A surveyed is one file of a survey.
 type surveyed struct {
-	pack.Member
+	pack.Item
 	root  int  // the position of the path that led here
 	named bool // it is that path itself
-	// image is nil unless the file lies in a container image that was thinned.
-	image *formats.Labelled
 
 	// found is set once the file is scanned, if it was named or has device code.
 	// It reads through reader, and so is usable whenever the file is open.
 	found  *scan.File
 	reader struct{ io.ReaderAt }
 	err    error
-	// head is the start of the file, if it was searched.
-	head []byte
 }
 
 // listed reports whether the file has a place in a report.
@@ -55,26 +52,43 @@ func (f *surveyed) hasFatbins() bool {
 // openSurvey lists the files. A path that cannot be opened at all is an error.
 func openSurvey(ctx context.Context, paths []string, observer bundle.Observer) (*survey, error) {
 	s := &survey{observer: observer}
-	var progress func(done, total int64)
-	if observer.Progress != nil {
-		progress = func(done, total int64) { observer.Progress("unpacking", done, total) }
-	}
 	for root, path := range paths {
-		p, err := formats.OpenReporting(ctx, path, progress)
-		if err != nil {
+		if err := s.add(ctx, root, path); err != nil {
 			s.close()
 			return nil, err
 		}
-		s.packages = append(s.packages, p)
-		for _, err := range p.Unreadable {
-			s.unlisted = append(s.unlisted, bundle.Failure{Path: path, Message: err.Error(), Err: err})
-		}
-		for i, m := range p.Members {
-			m.Spared = false // what thinning leaves alone is still counted
-			s.files = append(s.files, &surveyed{Member: m, root: root, named: p.Single, image: p.ImageOf(i)})
-		}
 	}
 	return s, nil
+}
+
+func (s *survey) add(ctx context.Context, root int, path string) error {
+	p, err := formats.Open(ctx, pack.Source{Path: path, Progress: s.stage("unpacking")})
+	if err != nil {
+		return err
+	}
+	s.packages = append(s.packages, p)
+	all, err := p.TakeInventory(ctx, pack.MayHoldCode)
+	if err != nil {
+		return err
+	}
+	for _, err := range all.Unreadable {
+		s.unlisted = append(s.unlisted, bundle.Failure{Path: path, Message: err.Error(), Err: err})
+	}
+	s.others += all.Files - len(all.Items)
+	s.otherSize += all.Size
+	for _, item := range all.Items {
+		s.otherSize -= item.Size
+		s.files = append(s.files, &surveyed{Item: item, root: root, named: p.Format.Single})
+	}
+	return nil
+}
+
+// stage returns what follows one stage of the work, or nil.
+func (s *survey) stage(name string) func(done, total int64) {
+	if s.observer.Progress == nil {
+		return nil
+	}
+	return func(done, total int64) { s.observer.Progress(name, done, total) }
 }
 
 func (s *survey) close() {
@@ -85,14 +99,14 @@ func (s *survey) close() {
 
 // scan scans every file. While one with CUDA code is still open, it is given to visit, if that is set.
 func (s *survey) scan(ctx context.Context, visit func(i int, f *scan.File) error) error {
-	return s.each(ctx, "reading", func(*surveyed) bool { return true }, func(i int, r io.ReaderAt) error {
+	return s.each(ctx, "reading", func(f *surveyed) bool { return f.Open != nil }, func(i int, r io.ReaderAt) error {
 		f := s.files[i]
 		found, err := scan.Open(r, f.Size)
 		if err != nil {
 			return err
 		}
 		f.found = found
-		if err := s.search(f, r); err != nil {
+		if err := s.search(found); err != nil {
 			return err
 		}
 		if !f.hasCode() && !f.named {
@@ -107,31 +121,31 @@ func (s *survey) scan(ctx context.Context, visit func(i int, f *scan.File) error
 
 // each gives the chosen files to do, in parallel. An error is recorded with its file.
 func (s *survey) each(ctx context.Context, stage string, chosen func(*surveyed) bool, do func(i int, r io.ReaderAt) error) error {
-	var members []pack.Member
+	var members []*pack.Member
 	var positions []int
 	for i, f := range s.files {
 		if chosen(f) {
 			members, positions = append(members, f.Member), append(positions, i)
 		}
 	}
-	pass := pack.Pass{Wants: formats.MayHoldCode}
-	if s.observer.Progress != nil && len(members) > 1 {
-		pass.Progress = func(done, total int64) { s.observer.Progress(stage, done, total) }
+	progress := s.stage(stage)
+	if len(members) < 2 {
+		progress = nil
 	}
-	return pass.Each(ctx, members, func(_ context.Context, m int, contents io.ReaderAt, err error) error {
+	return pack.Each(ctx, members, progress, func(ctx context.Context, m int) error {
 		f := s.files[positions[m]]
+		contents, err := f.Load(ctx, func(*pack.Member, []byte) bool { return true })
 		if err != nil && f.Info != nil {
 			f.err = err // failing to open a file on disk names it already
 			return nil
 		}
-		if contents != nil {
-			f.reader.ReaderAt = pack.Interruptible(ctx, contents)
+		if err == nil {
+			defer contents.Close()
+			f.reader.ReaderAt = pack.Interruptible(ctx, contents.At)
 			err = do(positions[m], &f.reader)
 			f.reader.ReaderAt = nil
 		}
-		if err != nil {
-			f.err = fmt.Errorf("%s: %w", phrase.Name(f.Path), err)
-		}
+		f.err = f.Explain(err)
 		return nil
 	})
 }

@@ -2,13 +2,10 @@ package inspect
 
 import (
 	"cmp"
-	"io"
 	"maps"
 	"slices"
 
 	"github.com/cuthin/cuthin/internal/device/scan"
-	"github.com/cuthin/cuthin/internal/pack"
-	"github.com/cuthin/cuthin/internal/splice"
 )
 
 // A HIPCode is all the code objects for one of AMD's GPUs. They are never thinned.
@@ -48,19 +45,16 @@ type Unopened struct {
 	Advice string `json:"advice"`
 }
 
-// search completes a scanned file with its code outside fatbins and its faults, if the survey wants that.
-func (s *survey) search(f *surveyed, r io.ReaderAt) (err error) {
+// search completes a scan with the code outside fatbins and the file's faults, if the survey wants that.
+func (s *survey) search(found *scan.File) (err error) {
 	if !s.searches {
 		return nil
 	}
-	if f.found.Unthinned, err = f.found.FindUnthinned(); err != nil {
+	if found.Unthinned, err = found.FindUnthinned(); err != nil {
 		return err
 	}
-	if f.found.Faults, err = f.found.FindFaults(); err != nil {
-		return err
-	}
-	f.head = make([]byte, min(f.Size, scan.HeadSize))
-	return splice.ReadFull(r, f.head, 0)
+	found.Faults, err = found.FindFaults()
+	return err
 }
 
 // hasCUDA reports whether there is something to judge for a GPU.
@@ -73,13 +67,8 @@ func (f *surveyed) hasCode() bool { return f.hasFatbins() || f.listed() && f.fou
 // unopened lists the packages among the files that were scanned.
 func (s *survey) unopened() (packages []Unopened) {
 	for _, f := range s.files {
-		describe := pack.UnopenedMember
-		if f.named {
-			describe = pack.Unopened
-		}
-		advice := describe(f.Name, f.head)
-		if advice != "" && f.err == nil && !f.hasCode() {
-			packages = append(packages, Unopened{f.Path, advice})
+		if f.Unopened != "" && f.err == nil && !f.hasCode() {
+			packages = append(packages, Unopened{f.Path, f.Unopened})
 		}
 	}
 	return packages

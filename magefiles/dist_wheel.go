@@ -7,6 +7,7 @@ import (
 	"context"
 
 	"github.com/cuthin/cuthin/internal/pack/wheel"
+	"github.com/cuthin/cuthin/internal/spool"
 )
 
 // wheelPlatforms has the tags of each platform. The Linux programs use no C
@@ -30,12 +31,12 @@ func (p *program) wheel(ctx context.Context) (distFile, error) {
 	for _, licence := range p.licences {
 		project.Licenses = append(project.Licenses, wheel.Document{Path: licence.name, Text: string(licence.data)})
 	}
-	spool, err := wheel.NewSpool()
+	scratch, err := spool.New()
 	if err != nil {
 		return distFile{}, err
 	}
-	defer spool.Close()
-	content, err := spool.Deflate(ctx, bytes.NewReader(p.binary.data))
+	defer scratch.Close()
+	content, err := wheel.Deflate(ctx, scratch, bytes.NewReader(p.binary.data))
 	if err != nil {
 		return distFile{}, err
 	}
@@ -44,13 +45,10 @@ func (p *program) wheel(ctx context.Context) (distFile, error) {
 	if err != nil {
 		return distFile{}, err
 	}
-	archive, err := packed.Dated(commitTime(p.info)).Archive()
-	if err != nil {
-		return distFile{}, err
-	}
+	archive := packed.Dated(commitTime(p.info)).Archive()
 	var file bytes.Buffer
-	if err := archive.Write(ctx, &file); err != nil {
+	if _, err := archive.Stream(ctx, &file); err != nil {
 		return distFile{}, err
 	}
-	return distFile{archive.Name.String(), file.Bytes()}, archive.Check(ctx, bytes.NewReader(file.Bytes()), archive.Size)
+	return distFile{archive.Name.String(), file.Bytes()}, archive.Check(ctx)
 }

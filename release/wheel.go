@@ -11,6 +11,7 @@ import (
 
 	"github.com/cuthin/cuthin/bundle"
 	"github.com/cuthin/cuthin/internal/pack/wheel"
+	"github.com/cuthin/cuthin/internal/spool"
 	"github.com/cuthin/cuthin/thin"
 )
 
@@ -33,24 +34,21 @@ func (p *project) wheels(ctx context.Context, opts thin.Options, libraries []*li
 	if err != nil {
 		return nil, &bundle.UsageError{Err: err}
 	}
-	spool, err := wheel.NewSpool()
+	scratch, err := spool.New()
 	if err != nil {
 		return nil, err
 	}
-	defer spool.Close()
-	packer := wheelPacker{project: p, spool: spool, table: table}
+	defer scratch.Close()
+	packer := wheelPacker{project: p, spool: scratch, table: table}
 	fat, err := packer.fat(ctx, libraries)
 	if err != nil {
 		return nil, p.At("wheel", err)
 	}
-	archive, err := fat.Dated(date).Archive()
-	if err != nil {
-		return nil, err
-	}
+	archive := fat.Dated(date).Archive()
 
 	// The fat wheel stays out of dist until the thin ones are known to be good.
 	staged := p.shown(path.Join(p.BuildDir, fat.Name.String()))
-	if _, err := archive.WriteFile(ctx, staged); err != nil {
+	if err := archive.WriteFile(ctx, staged); err != nil {
 		return nil, err
 	}
 	defer os.Remove(staged)
@@ -70,7 +68,7 @@ func (p *project) wheels(ctx context.Context, opts thin.Options, libraries []*li
 		return nil, err
 	}
 	result.Input = filepath.Join(dir, fatVariant, fat.Name.String())
-	if _, err := archive.WriteFile(ctx, result.Input); err != nil {
+	if err := archive.WriteFile(ctx, result.Input); err != nil {
 		return nil, err
 	}
 	keep := []string{result.Input}
@@ -82,7 +80,7 @@ func (p *project) wheels(ctx context.Context, opts thin.Options, libraries []*li
 		keep = append(keep, plain.Output)
 	}
 	err = removeOldWheels(fat.Name.Project, keep, dir, filepath.Dir(result.Input))
-	if err == nil && result.VariantList != "" {
+	if err == nil && len(result.VariantLists) > 0 {
 		_, err = wheel.WriteVariantList(dir, fat.Name) // without those that have just gone
 	}
 	if err != nil {

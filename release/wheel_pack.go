@@ -15,6 +15,7 @@ import (
 	"github.com/cuthin/cuthin/internal/build/manifest"
 	"github.com/cuthin/cuthin/internal/pack/wheel"
 	"github.com/cuthin/cuthin/internal/safefile"
+	"github.com/cuthin/cuthin/internal/spool"
 	"github.com/cuthin/cuthin/templates"
 )
 
@@ -27,7 +28,7 @@ import (
 //	__init__.py       unless package_dir has one
 type wheelPacker struct {
 	*project
-	spool *wheel.Spool
+	spool *spool.Spool
 	table *manifest.Packaging
 
 	loaded   []*libraryRelease                      // those that get a loader
@@ -127,7 +128,7 @@ func (p *wheelPacker) add(ctx context.Context, member string, r io.Reader, execu
 	if p.has(member) {
 		return fmt.Errorf("two files would be %s, which cuthin writes itself; rename yours, or add it to exclude", member)
 	}
-	content, err := p.spool.Deflate(ctx, r)
+	content, err := wheel.Deflate(ctx, p.spool, r)
 	p.sources = append(p.sources, wheel.Source{Path: member, Content: content, Executable: executable})
 	return err
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"slices"
 	"strings"
 
 	"github.com/cuthin/cuthin/internal/pack"
@@ -34,12 +32,12 @@ func readAll(ctx context.Context, paths []string) (files []*linkage, err error) 
 
 // readPackage reads the libraries of a package such as a wheel, or else the file itself.
 func readPackage(ctx context.Context, path string) ([]*linkage, error) {
-	p, err := formats.Open(ctx, path)
+	p, err := formats.Open(ctx, pack.Source{Path: path})
 	if err != nil {
 		return nil, err
 	}
 	defer p.Close()
-	if p.Single {
+	if p.Format.Single {
 		l, err := withFile(path, readLinkage)
 		if err != nil {
 			return nil, err
@@ -47,24 +45,36 @@ func readPackage(ctx context.Context, path string) ([]*linkage, error) {
 		l.path = path
 		return []*linkage{l}, nil
 	}
-	if len(p.Unreadable) > 0 {
-		return nil, p.Unreadable[0]
+	all, err := p.TakeInventory(ctx, func(m *pack.Member, head []byte) bool {
+		return dir.IsBinary(head) && (dir.NamesLibrary(m.Name) || dir.NamesLinkInput(m.Name))
+	})
+	if err != nil {
+		return nil, err
 	}
-	files, err := readMembers(ctx, p.Members, dir.NamesLibrary)
+	if len(all.Unreadable) > 0 {
+		return nil, all.Unreadable[0]
+	}
+	files, err := readMembers(ctx, all.Items, dir.NamesLibrary)
 	if err != nil || len(files) > 0 {
 		return files, err
 	}
-	return readMembers(ctx, p.Members, dir.NamesLinkInput)
+	return readMembers(ctx, all.Items, dir.NamesLinkInput)
 }
 
 // readMembers reads the binaries among the members whose names are wanted.
-func readMembers(ctx context.Context, all []pack.Member, wanted func(name string) bool) ([]*linkage, error) {
-	members := slices.DeleteFunc(slices.Clone(all), func(m pack.Member) bool { return !wanted(m.Name) })
+func readMembers(ctx context.Context, all []pack.Item, wanted func(name string) bool) ([]*linkage, error) {
+	var members []*pack.Member
+	for _, item := range all {
+		if item.Open != nil && wanted(item.Name) {
+			members = append(members, item.Member)
+		}
+	}
 	read := make([]*linkage, len(members))
-	pass := pack.Pass{Wants: func(_ pack.Member, head []byte) bool { return dir.IsBinary(head) }}
-	err := pass.Each(ctx, members, func(_ context.Context, i int, contents io.ReaderAt, err error) error {
-		if err == nil && contents != nil {
-			read[i], err = readLinkage(contents, members[i].Size)
+	err := pack.Each(ctx, members, nil, func(ctx context.Context, i int) error {
+		contents, err := members[i].Load(ctx, func(*pack.Member, []byte) bool { return true })
+		if err == nil {
+			defer contents.Close()
+			read[i], err = readLinkage(contents.At, members[i].Size)
 		}
 		if errors.Is(err, errImportLibrary) {
 			read[i] = nil

@@ -42,7 +42,7 @@ func (a *ahead) run(r io.Reader) {
 			if buffer == nil {
 				buffer = make([]byte, aheadSize)
 			}
-			n, err := fill(r, buffer)
+			n, err := Fill(r, buffer)
 			a.full <- filled{buffer, buffer[:n], err}
 			if err != nil {
 				return
@@ -70,8 +70,8 @@ func (a *ahead) Read(b []byte) (int, error) {
 	return n, nil
 }
 
-// fill is [io.ReadFull] with r's own error, so that a stream which ends can be told from one that is cut short.
-func fill(r io.Reader, buffer []byte) (n int, err error) {
+// Fill is [io.ReadFull] with r's own error, so that a stream which ends can be told from one that is cut short.
+func Fill(r io.Reader, buffer []byte) (n int, err error) {
 	for n < len(buffer) && err == nil {
 		var more int
 		more, err = r.Read(buffer[n:])

@@ -25,7 +25,6 @@ const (
 // archive do. Reading, working and writing overlap: members are copied aside as
 // they come, visited in parallel, and then take their turns in the order of coming.
 type Line struct {
-	pass         Pass
 	ctx          context.Context
 	turns        chan turn
 	workers      chan struct{}
@@ -41,10 +40,10 @@ type turn struct {
 }
 
 // InOrder calls feed to fill a line, and returns once every turn has been taken or one has failed.
-func (p Pass) InOrder(ctx context.Context, feed func(context.Context, *Line) error) error {
+func InOrder(ctx context.Context, feed func(context.Context, *Line) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	l := &Line{
-		pass: p, ctx: ctx, turns: make(chan turn, lineLength), workers: make(chan struct{}, workers()),
+		ctx: ctx, turns: make(chan turn, lineLength), workers: make(chan struct{}, Workers()),
 		memory: semaphore.NewWeighted(lineMemory), disk: semaphore.NewWeighted(lineDisk), chunks: make(chan []byte, lineMemory/lineChunk),
 	}
 	group.Go(func() error {
@@ -99,7 +98,7 @@ func (l *Line) Then(size int, take func() error) error {
 func (l *Line) Copy(w io.Writer, r io.Reader, size int64) error {
 	for {
 		chunk := l.newChunk(size)
-		n, readErr := fill(r, chunk)
+		n, readErr := Fill(r, chunk)
 		err := l.Then(len(chunk), func() error {
 			defer l.keepChunk(chunk)
 			_, err := w.Write(chunk[:n])
@@ -134,9 +133,8 @@ func (l *Line) keepChunk(chunk []byte) {
 	}
 }
 
-// Visit copies a member aside from stream, if the pass wants it. It calls work
-// on a worker, and then take in its turn. The contents are good until take returns.
-func (l *Line) Visit(m Member, stream io.Reader, work func(context.Context, io.ReaderAt), take func() error) error {
+// Visit loads a member. It calls work on a worker, and then take in its turn. The contents are good until take returns.
+func (l *Line) Visit(m *Member, work func(context.Context, *Contents), take func() error) error {
 	room, share := l.memory, m.Size
 	if m.Size > smallMember {
 		room, share = l.disk, min(max(m.Size, minShare), maxShare)
@@ -144,14 +142,12 @@ func (l *Line) Visit(m Member, stream io.Reader, work func(context.Context, io.R
 	if err := room.Acquire(l.ctx, share); err != nil {
 		return err
 	}
-	contents, file, err := l.pass.spool(m, interruptible{ctx: l.ctx, stream: stream})
+	contents, err := m.Load(l.ctx, func(*Member, []byte) bool { return true })
 	if err != nil {
 		return err
 	}
 	t := turn{ready: make(chan struct{}), take: take, release: func() {
-		if file != nil {
-			file.Close()
-		}
+		contents.Close()
 		room.Release(share)
 	}}
 	l.workers <- struct{}{}

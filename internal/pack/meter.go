@@ -5,14 +5,14 @@ import (
 	"sync"
 )
 
-// A Meter adds up the work of several goroutines, and reports it as [Pass.Progress] says.
+// A Meter adds up the work of several goroutines, and reports it from one at a time.
 type Meter struct {
 	mu          sync.Mutex
 	report      func(done, total int64)
 	done, total int64
 }
 
-// NewMeter starts a meter. report may be nil.
+// NewMeter starts a meter. report, unless it is nil, is called first with done at 0, and last with done equal to total.
 func NewMeter(report func(done, total int64), total int64) *Meter {
 	m := &Meter{report: report, total: total}
 	if report != nil && total > 0 {

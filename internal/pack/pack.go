@@ -1,160 +1,150 @@
-// Package pack works through the members of a package, such as a folder or a
-// wheel. A format only lists its members. The workers, the copy of a member
-// that comes as a stream, and the progress report are here, once.
+// Package pack is what all kinds of package have in common.
+//
+// A [Format] opens a [Source] as a [Package]. The reports walk its members. Thinning gives
+// it a [Job], and gets a [Draft] of each output, which is judged before it is committed.
 package pack
 
 import (
-	"bytes"
-	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"io/fs"
-	"math"
-	"runtime"
+	"os"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/cuthin/cuthin/internal/device/scan"
 	"github.com/cuthin/cuthin/internal/safefile"
+	"github.com/cuthin/cuthin/internal/spool"
 )
 
-const (
-	// maxWorkers bounds the open files, the memory, and the room that temporary files take.
-	maxWorkers = 16
-	// A streamed member up to this size is held in memory; a larger one, in a scratch file.
-	smallMember = 2 << 20
-	// Opening a member takes about as long as copying this much.
-	openingCost = 32 << 10
-	// headSize is how much of a streamed member decides whether it is wanted.
-	headSize = 64
-)
+// A Format is one kind of package.
+type Format struct {
+	// Noun is as in "a ZIP archive".
+	Noun string
+	// Open returns nil, and no error, for a source of another kind.
+	Open func(context.Context, *Source) (Package, error)
 
-// A Member is a regular file of a package.
-type Member struct {
-	Name string // within the package
-	Path string // as the user would name it
-	Size int64
-	// Info is set if the member is a file on disk.
+	// Single is set if the package is no more than one file.
+	Single bool
+	// Lenient is set if a member that cannot be thinned stays as it is, and does not end the job.
+	Lenient bool
+	// Layered is set for container images, which have options and places of their own.
+	Layered bool
+	// TellsGPUs is set if an output says which GPUs it serves, and so needs [Version.Reach].
+	TellsGPUs bool
+}
+
+// A Package is an open source. It is good until the source is closed.
+type Package interface {
+	// Walk is a [Walk] of all that the package holds.
+	Walk(ctx context.Context, visit func(*Member) error) error
+	// Rewrite returns a draft for each of the job's outputs. It publishes nothing.
+	Rewrite(context.Context, *Job) ([]*Draft, error)
+}
+
+// A Walk visits members, in an order that thinning keeps, until visit returns an error.
+type Walk func(ctx context.Context, visit func(*Member) error) error
+
+// A Source is the place of a package, and all that is open because of it.
+type Source struct {
+	// Path is as the user named it.
+	Path string
+	// File is nil unless the path leads to a regular file. Head is then its start.
+	File *os.File
 	Info fs.FileInfo
-	// Spared is set if the member is to stay as it is, unread.
-	Spared bool
-	// Open returns the contents. An [io.ReaderAt] is read where it lies, and anything else as a stream.
-	Open func() (io.ReadCloser, error)
-}
-
-// File returns the file at path as the only member of a package.
-func File(path string) (Member, error) {
-	file, info, err := safefile.Open(path)
-	if err != nil {
-		return Member{}, err
-	}
-	open := func() (io.ReadCloser, error) {
-		file, _, err := safefile.Open(path)
-		return file, err
-	}
-	return Member{Name: info.Name(), Path: path, Size: info.Size(), Info: info, Open: open}, file.Close()
-}
-
-// A Pass is one reading of some members.
-type Pass struct {
-	// Wants reports whether a streamed member that starts with head is worth copying.
-	Wants func(m Member, head []byte) bool
-	// Drain reads unwanted members to their end too, so that their format checks them.
-	Drain bool
-	// Progress, if set, is called from one goroutine at a time: first with done
-	// at 0, and last, however the pass ends, with done equal to total.
+	Head []byte
+	// Progress, if set, is told how much of a long stream a walk has read.
 	Progress func(done, total int64)
+	// Thorough asks a walk for all that it can check and describe, though that takes longer.
+	Thorough bool
+	// Besides, if set, is a folder that is no part of the package, even if it lies inside.
+	Besides string
+
+	closers []func()
 }
 
-// A Visitor is given the member at position i, or the error that kept it from
-// being opened. contents is nil for a member that is spared or not wanted, and
-// is good until the visitor returns. A visitor's error ends the pass.
-type Visitor func(ctx context.Context, i int, contents io.ReaderAt, err error) error
-
-// Each visits the members in parallel.
-func (p Pass) Each(ctx context.Context, members []Member, visit Visitor) error {
-	var total int64
-	for _, m := range members {
-		total += m.Size + openingCost
-	}
-	progress := NewMeter(p.Progress, total)
-	defer progress.Finish()
-
-	group, working := errgroup.WithContext(ctx)
-	group.SetLimit(workers())
-	for _, i := range schedule(members) {
-		if working.Err() != nil {
-			break
-		}
-		group.Go(func() error {
-			defer progress.Add(members[i].Size + openingCost)
-			contents, release, err := p.open(working, members[i])
-			if release != nil {
-				defer release.Close()
-			}
-			return visit(working, i, contents, err)
-		})
-	}
-	return cmp.Or(group.Wait(), ctx.Err())
-}
-
-// workers is one more than the cores, since a worker often waits for the disk.
-func workers() int { return min(runtime.GOMAXPROCS(0)+1, maxWorkers) }
-
-// schedule puts the largest members first, so that the cores finish together.
-// Small streamed ones go before even those, so that a bad one is refused quickly.
-func schedule(members []Member) []int {
-	urgency := func(i int) int64 {
-		if members[i].Info == nil && members[i].Size <= smallMember {
-			return math.MaxInt64
-		}
-		return members[i].Size
-	}
-	order := make([]int, len(members))
-	for i := range order {
-		order[i] = i
-	}
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(urgency(b), urgency(a)) })
-	return order
-}
-
-// open returns a member's contents, and what to close afterwards. Either may be nil.
-func (p Pass) open(ctx context.Context, m Member) (io.ReaderAt, io.Closer, error) {
-	if m.Spared {
-		return nil, nil, nil
-	}
-	opened, err := m.Open()
+// Open opens the source's file, if it has one. A format says why it could not.
+func (s *Source) Open() {
+	file, info, err := safefile.Open(s.Path)
 	if err != nil {
-		return nil, nil, err
+		return
 	}
-	if file, ok := opened.(io.ReaderAt); ok {
-		return file, opened, nil
-	}
-	defer opened.Close()
-	return p.spool(m, interruptible{ctx: ctx, stream: opened})
+	s.File = file
+	s.Info = info
+	s.Head = scan.Head(file)
+	s.Defer(func() { file.Close() })
 }
 
-// spool copies a streamed member that is wanted to where it can be read in any order.
-func (p Pass) spool(m Member, stream io.Reader) (io.ReaderAt, io.Closer, error) {
-	head, err := io.ReadAll(io.LimitReader(stream, headSize))
-	switch {
-	case err != nil:
-		return nil, nil, err
-	case !p.Wants(m, head):
-		if p.Drain {
-			_, err = io.Copy(io.Discard, stream)
-		}
-		return nil, nil, err
-	case m.Size <= smallMember:
-		data := bytes.NewBuffer(slices.Grow(head, int(m.Size)+bytes.MinRead))
-		if _, err := data.ReadFrom(stream); err != nil {
-			return nil, nil, err
-		}
-		return bytes.NewReader(data.Bytes()), nil, nil
+// Defer has Close call release.
+func (s *Source) Defer(release func()) { s.closers = append(s.closers, release) }
+
+// NewSpool returns a spool that lasts as long as the source.
+func (s *Source) NewSpool() (*spool.Spool, error) {
+	scratch, err := spool.New()
+	if err == nil {
+		s.Defer(scratch.Close)
 	}
-	scratch, err := safefile.ScratchOf(io.MultiReader(bytes.NewReader(head), stream))
-	if err != nil {
-		return nil, nil, err
+	return scratch, err
+}
+
+// Close releases the package, and removes whatever its drafts have not committed.
+func (s *Source) Close() {
+	for _, release := range slices.Backward(s.closers) {
+		release()
 	}
-	return scratch, scratch, nil
+	s.closers = nil
+}
+
+// An Opened is a package with its format and its source.
+type Opened struct {
+	Format Format
+	Package
+	*Source
+}
+
+// Base returns the package as the format that its own is built on, if it can be read so, and else as it is.
+func (o *Opened) Base() *Opened {
+	if built, ok := o.Package.(interface{ Base() *Opened }); ok {
+		return built.Base()
+	}
+	return o
+}
+
+// A UsageError says that the options are at fault, and not the input.
+type UsageError struct{ Err error }
+
+func (e *UsageError) Error() string { return e.Err.Error() }
+func (e *UsageError) Unwrap() error { return e.Err }
+
+// Usagef returns a [UsageError].
+func Usagef(format string, args ...any) error { return &UsageError{fmt.Errorf(format, args...)} }
+
+// Interruptible returns r, failing once ctx ends, which stops whatever is reading it.
+func Interruptible(ctx context.Context, r io.ReaderAt) io.ReaderAt {
+	return interruptible{ctx: ctx, file: r}
+}
+
+// Stream returns the first size bytes of r, failing once ctx ends.
+func Stream(ctx context.Context, r io.ReaderAt, size int64) io.Reader {
+	return interruptible{ctx: ctx, stream: io.NewSectionReader(r, 0, size)}
+}
+
+type interruptible struct {
+	ctx    context.Context
+	stream io.Reader
+	file   io.ReaderAt
+}
+
+func (i interruptible) Read(b []byte) (int, error) {
+	if err := i.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return i.stream.Read(b)
+}
+
+func (i interruptible) ReadAt(b []byte, offset int64) (int, error) {
+	if err := i.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return i.file.ReadAt(b, offset)
 }

@@ -4,54 +4,65 @@ import (
 	"bytes"
 	"slices"
 	"strings"
+
+	"github.com/cuthin/cuthin/internal/device/scan"
+)
+
+// An Apptainer image has its magic after a line that launches it.
+const (
+	sifMagic   = "SIF_MAGIC"
+	sifMagicAt = 32
 )
 
 // unopened lists the packages that cuthin does not look into, by their first
 // bytes where those are enough, and else by the endings of their names.
 var unopened = []struct {
-	magic   string
-	endings string
-	advice  string
+	magic  string
+	ending string
+	advice string
 }{
-	{"!<arch>\ndebian-binary", ".deb .udeb", "a Debian package, which is not opened; unpack it with dpkg-deb -x"},
-	{"\xed\xab\xee\xdb", ".rpm", "an RPM package, which is not opened; unpack it with rpm2cpio and cpio"},
+	{"!<arch>\ndebian-binary", "", "a Debian package, which is not opened; unpack it with dpkg-deb -x"},
+	{"\xed\xab\xee\xdb", "", "an RPM package, which is not opened; unpack it with rpm2cpio and cpio"},
 	{"", ".conda", "a conda package, which is not opened; unpack it with cph extract, or name the environment that it is installed in"},
-	{"\xfd7zXZ\x00", ".xz .txz", "compressed with xz, which is not opened; unpack it with xz -d"},
-	{"BZh91AY&SY", ".bz2 .tbz .tbz2", "compressed with bzip2, which is not opened; unpack it with bzip2 -d"},
-	{"7z\xbc\xaf\x27\x1c", ".7z", "a 7-Zip archive, which is not opened; unpack it with 7z x"},
-	{"hsqs", ".sqsh .squashfs .snap", "a SquashFS file system, which is not opened; unpack it with unsquashfs"},
+	{"\xfd7zXZ\x00", "", "compressed with xz, which is not opened; unpack it with xz -d"},
+	{"BZh91AY&SY", "", "compressed with bzip2, which is not opened; unpack it with bzip2 -d"},
+	{"7z\xbc\xaf\x27\x1c", "", "a 7-Zip archive, which is not opened; unpack it with 7z x"},
+	{"Rar!\x1a\x07", "", "a RAR archive, which is not opened; unpack it with unrar x"},
+	{"070701", "", "a cpio archive, which is not opened; unpack it with cpio -i"},
+	{"\x04\x22\x4d\x18", "", "compressed with LZ4, which is not opened; unpack it with lz4 -d"},
+	{sifMagic, "", "an Apptainer image, which is not opened; thin the image that it was built from, or unpack it with apptainer build --sandbox"},
+	{"hsqs", "", "a SquashFS file system, which is not opened; unpack it with unsquashfs"},
 }
 
 // nestedEndings name the packages that cuthin opens, but not within another.
-const nestedEndings = ".whl .zip .jar .war .nupkg .egg .tar .tgz .tar.gz .tar.zst .tzst /oci-layout"
+var nestedEndings = strings.Fields(".whl .zip .jar .war .nupkg .egg .tar .tgz .tar.gz .tar.zst .tzst /oci-layout")
 
 // Unopened returns, for a package that cuthin never looks into, what it is and
-// how to unpack it, as words that can follow "it is". For any other file it
-// returns "". With no head, it goes by the name alone.
+// how to unpack it, as words that can follow "it is". For any other file it returns "".
 func Unopened(name string, head []byte) string {
-	head = bytes.Clone(head)
-	if bytes.HasPrefix(head, []byte("BZh")) && len(head) > 3 {
-		head[3] = '9' // the block size
+	switch {
+	case bytes.HasPrefix(head, []byte("BZh")) && len(head) > 3:
+		head = slices.Concat([]byte("BZh9"), head[4:]) // the digit is the block size
+	case len(head) > sifMagicAt && bytes.HasPrefix(head[sifMagicAt:], []byte(sifMagic)):
+		head = head[sifMagicAt:]
 	}
 	for _, kind := range unopened {
-		byContent := kind.magic != "" && head != nil
-		if byContent && bytes.HasPrefix(head, []byte(kind.magic)) || !byContent && endsInOneOf(name, kind.endings) {
+		if bytes.HasPrefix(head, []byte(kind.magic)) && strings.HasSuffix(name, kind.ending) {
 			return kind.advice
 		}
 	}
 	return ""
 }
 
-// UnopenedMember is [Unopened] for a file within a package, where no other package is opened.
-func UnopenedMember(name string, head []byte) string {
+// UnopenedMember is [Unopened] for a member of a package, where no other package is opened.
+func UnopenedMember(m *Member, head []byte) string {
+	name := "/" + strings.ToLower(m.Name)
 	advice := Unopened(name, head)
-	if advice == "" && endsInOneOf("/"+strings.ReplaceAll(name, `\`, "/"), nestedEndings) {
+	switch {
+	case m.Kind == Trailer:
+		return "data after the archive's end mark, which is not opened; if archives were joined, unpack them with tar -i"
+	case advice == "" && !scan.Sniff(head) && slices.ContainsFunc(nestedEndings, func(ending string) bool { return strings.HasSuffix(name, ending) }):
 		return "a package within a package, which is not opened; give it to cuthin by itself"
 	}
 	return advice
-}
-
-func endsInOneOf(name, endings string) bool {
-	name = strings.ToLower(name)
-	return slices.ContainsFunc(strings.Fields(endings), func(ending string) bool { return strings.HasSuffix(name, ending) })
 }

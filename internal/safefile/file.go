@@ -220,11 +220,10 @@ func (f File) WriteFrom(ctx context.Context, contents io.WriterTo) error {
 	})
 }
 
-// Replace puts data in the place of the file at path, and of its aliases, if they
-// are still what old describes. The file keeps its mode, owner and attributes.
-func Replace(ctx context.Context, path string, old fs.FileInfo, data []byte, aliases ...string) error {
-	f := File{Path: path, Aliases: aliases, Replaces: old, Mode: old.Mode(), Owner: old, Attributes: path, Sync: true}
-	return f.WriteFrom(ctx, bytes.NewReader(data))
+// Replacing returns the destination that takes the place of the file at path, and of its aliases,
+// if they are still what old describes. The file keeps its mode, owner and attributes.
+func Replacing(path string, old fs.FileInfo, aliases ...string) File {
+	return File{Path: path, Aliases: aliases, Replaces: old, Mode: old.Mode(), Owner: old, Attributes: path, Sync: true}
 }
 
 // WriteFile is [os.WriteFile], made atomic.

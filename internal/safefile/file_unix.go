@@ -4,6 +4,7 @@ package safefile
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"syscall"
@@ -80,4 +81,14 @@ func Flush(path string) error {
 		return err
 	}
 	return nil
+}
+
+// DescribeOwner returns words for a file's owner and group. It returns "" for an ordinary user's
+// own file, since that user cannot give a copy to anybody else.
+func DescribeOwner(info fs.FileInfo) string {
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	if !ok || stat.Uid != 0 && int(stat.Uid) == os.Geteuid() {
+		return ""
+	}
+	return fmt.Sprintf("%d:%d", stat.Uid, stat.Gid)
 }

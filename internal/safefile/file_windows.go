@@ -49,3 +49,6 @@ func Flush(path string) error {
 	defer f.Close()
 	return f.Sync()
 }
+
+// DescribeOwner describes a file's owner on Unix, and nothing here.
+func DescribeOwner(fs.FileInfo) string { return "" }

@@ -20,6 +20,8 @@ type Folder struct {
 	path   string
 	inside bool // Temp lies in path
 	lock   *os.File
+	// made is the highest of the folders above path that were made for it, or path itself.
+	made string
 }
 
 // lostAndFound is in the root of every fresh ext4 volume.
@@ -46,10 +48,13 @@ func occupies(e fs.DirEntry) bool {
 // NewFolder starts the folder path, which must be clean, in the place of
 // whatever a killed process left of it. The caller must call Close.
 func NewFolder(path string) (*Folder, error) {
+	f := &Folder{path: path, made: path}
+	for above := filepath.Dir(path); above != f.made && !IsFolder(above); above = filepath.Dir(above) {
+		f.made = above
+	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return nil, Explain(path, err)
 	}
-	f := &Folder{path: path}
 	entries, err := os.ReadDir(path)
 	exists := err == nil
 	if len(entries) == 0 {
@@ -155,6 +160,9 @@ func move(from, to string) error {
 func (f *Folder) Close() {
 	removeAll(f.Temp)
 	discard(f.lock)
+	for below := f.path; below != f.made && os.Remove(filepath.Dir(below)) == nil; {
+		below = filepath.Dir(below)
+	}
 }
 
 // removeAll also removes what lies in read-only folders.

@@ -7,13 +7,13 @@ import (
 	"syscall"
 )
 
-// identify also reports whether the file has more than one name.
-func identify(_ string, info fs.FileInfo) (id fileID, shared bool) {
+// identify also returns how many names the file has.
+func identify(_ string, info fs.FileInfo) (id fileID, names int) {
 	stat, ok := info.Sys().(*syscall.Stat_t)
 	if !ok {
-		return id, false
+		return id, 1
 	}
-	return fileID{uint64(stat.Dev), stat.Ino}, stat.Nlink > 1
+	return fileID{uint64(stat.Dev), stat.Ino}, int(stat.Nlink)
 }
 
 // bucketOf returns a value that all of a file's names share, and few other files do.

@@ -6,18 +6,18 @@ import (
 	"syscall"
 )
 
-// identify also reports whether the file has more than one name.
-func identify(path string, _ fs.FileInfo) (id fileID, shared bool) {
+// identify also returns how many names the file has.
+func identify(path string, _ fs.FileInfo) (id fileID, names int) {
 	f, err := os.Open(path)
 	if err != nil {
-		return id, false
+		return id, 1
 	}
 	defer f.Close()
 	var info syscall.ByHandleFileInformation
 	if syscall.GetFileInformationByHandle(syscall.Handle(f.Fd()), &info) != nil {
-		return id, false
+		return id, 1
 	}
-	return fileID{uint64(info.VolumeSerialNumber), uint64(info.FileIndexHigh)<<32 | uint64(info.FileIndexLow)}, info.NumberOfLinks > 1
+	return fileID{uint64(info.VolumeSerialNumber), uint64(info.FileIndexHigh)<<32 | uint64(info.FileIndexLow)}, int(info.NumberOfLinks)
 }
 
 // bucketOf returns a value that all of a file's names share, and few other files do.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/cuthin/cuthin/internal/binfmt/ar"
 	"github.com/cuthin/cuthin/internal/binfmt/pe"
+	"github.com/cuthin/cuthin/internal/safefile"
 )
 
 var (
@@ -95,11 +95,6 @@ func librariesIn(ctx context.Context, folder string) ([]library, error) {
 
 // mayBeBinary leaves a file that cannot be opened for the audit to report.
 func mayBeBinary(path string) bool {
-	f, err := os.Open(path)
-	if err != nil {
-		return true
-	}
-	defer f.Close()
-	head, err := io.ReadAll(io.LimitReader(f, 64))
-	return err != nil || IsBinary(head)
+	head := safefile.Head(path, 64)
+	return head == nil || IsBinary(head)
 }

@@ -4,43 +4,41 @@ import (
 	"context"
 	"os"
 
+	"github.com/cuthin/cuthin/internal/pack"
 	"github.com/cuthin/cuthin/internal/safefile"
 )
 
-// Recover clears what a killed process left in the tree, and returns the tree
-// as it then is. If the process had replaced only some of a file's names, the
-// others follow, so that they are one file again.
-func (t *Tree) Recover(ctx context.Context) (*Tree, error) {
+// recover clears what a killed process left in the folder. If the process had replaced
+// only some of a file's names, the others follow, so that they are one file again.
+func (h *holding) recover(ctx context.Context, job *pack.Job) error {
 	finished := map[string]bool{}
-	for _, e := range t.Temporary {
-		if id, shared := identify(t.Path(e.Name), e.Info); shared && e.Info.Mode().IsRegular() {
-			_, finished[t.Path(e.Name)] = t.byID[linkGroup{id: id}]
+	for _, m := range h.temporary {
+		if id, names := identify(m.Path, m.Info); names > 1 && m.Kind == pack.File {
+			finished[m.Path] = h.first[linkGroup{id: id}] != ""
 		}
 	}
 	renamed := false
-	for _, f := range t.Files {
-		if len(finished) == 0 {
-			break
+	for _, m := range h.members {
+		if len(finished) == 0 || m.Kind != pack.File {
+			continue
 		}
-		for _, path := range t.Paths(f) {
-			if waiting := safefile.AliasPath(path, f.Info); finished[waiting] {
-				if err := os.Rename(waiting, path); err != nil {
-					return nil, safefile.Explain(path, err)
-				}
-				renamed = true
+		if waiting := safefile.AliasPath(m.Path, m.Info); finished[waiting] {
+			if err := os.Rename(waiting, m.Path); err != nil {
+				return safefile.Explain(m.Path, err)
 			}
+			renamed = true
 		}
 	}
-	for _, e := range t.Temporary {
+	for _, m := range h.temporary {
 		// A folder belongs to a copy, and the next try at that copy removes it.
-		if !e.Info.IsDir() {
-			if err := safefile.RemoveLeftover(t.Path(e.Name)); err != nil {
-				return nil, safefile.Explain(t.Path(e.Name), err)
+		if m.Kind != pack.Folder {
+			if err := safefile.RemoveLeftover(m.Path); err != nil {
+				return safefile.Explain(m.Path, err)
 			}
 		}
 	}
 	if renamed {
-		return WalkChosen(ctx, t.Root, t.choose)
+		return h.list(ctx, job)
 	}
-	return t, nil
+	return nil
 }

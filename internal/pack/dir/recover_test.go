@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/cuthin/cuthin/internal/pack"
 	"github.com/cuthin/cuthin/internal/safefile"
 	"github.com/cuthin/cuthin/internal/testkit"
 )
@@ -42,10 +43,9 @@ func TestRecoverRenamesOnlyWhatIsStillDue(t *testing.T) {
 				testkit.WriteFile(t, b, "the user's")
 			}
 
-			found, err := Walk(t.Context(), dir)
-			must(err)
-			_, err = found.Recover(t.Context())
-			must(err)
+			found := &holding{walker: walker{root: dir}}
+			must(found.list(t.Context(), new(pack.Job)))
+			must(found.recover(t.Context(), new(pack.Job)))
 			entries, err := os.ReadDir(dir)
 			must(err)
 			got := map[string]string{}

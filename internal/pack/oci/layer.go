@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"hash"
 	"io"
-	"maps"
 	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -61,11 +60,12 @@ func (l *Layer) check(ctx context.Context) error {
 const maxTwiceHashed = 64 << 20
 
 // Archive returns the layer's contents. Reading them to their end checks their digest.
-func (l *Layer) Archive() tar.Archive {
+// path is what comes before a member's name in messages.
+func (l *Layer) Archive(path string) tar.Archive {
 	name := fmt.Sprintf("%v: layer %v", l.source.Ref, l.Digest)
-	return tar.Archive{Name: name, Size: l.Size, Stored: l.open, Checked: func(plain io.Reader, c tar.Compression) io.Reader {
+	return tar.Archive{Name: name, Path: path, Layered: true, Size: l.Size, Stored: l.open, Checked: func(plain io.Reader, c tar.Compression) io.Reader {
 		// The digest of a compressed layer in an old saved image is one that we took ourselves.
-		vouched := l.Size > maxTwiceHashed && !l.source.digestsMadeUp
+		vouched := l.Size > maxTwiceHashed && !l.source.digestsMadeUp && !l.source.thorough
 		if c == tar.Plain && l.diffID == l.Digest || c != tar.Plain && vouched {
 			return plain
 		}
@@ -94,16 +94,26 @@ type readCloser struct {
 	io.Closer
 }
 
-// Rewritten returns the layer that takes this one's place.
+// Rewritten returns the layer that takes this one's place. With nothing packed, that is the layer itself.
 func (l *Layer) Rewritten(packed *tar.Packed) *Layer {
-	fresh := &Layer{packed: packed, diffID: digestOf(packed.Sum)}
-	fresh.MediaType, fresh.Size, fresh.Digest = layerTypes[packed.Compression], packed.Stored.Size(), digestOf(packed.StoredSum)
-	// These describe the old bytes, for clients that fetch a layer in parts.
-	fresh.Annotations = maps.Clone(l.Annotations)
-	maps.DeleteFunc(fresh.Annotations, func(key, _ string) bool {
-		return strings.HasPrefix(key, "containerd.io/") || strings.HasPrefix(key, "io.containers.") || strings.HasPrefix(key, "io.github.containers.")
-	})
-	return fresh
+	if packed == nil {
+		return l
+	}
+	return &Layer{packed: packed, diffID: digestOf(packed.Sum), Descriptor: v1.Descriptor{
+		MediaType: layerTypes[packed.Compression], Size: packed.Stored.Size(), Digest: digestOf(packed.StoredSum),
+		Annotations: withoutDescriptionOfBytes(l.Annotations),
+	}}
+}
+
+// withoutDescriptionOfBytes leaves out a layer's annotations for clients that fetch it in parts.
+func withoutDescriptionOfBytes(annotations map[string]string) map[string]string {
+	kept := map[string]string{}
+	for key, value := range annotations {
+		if !strings.HasPrefix(key, "containerd.io/") && !strings.HasPrefix(key, "io.containers.") && !strings.HasPrefix(key, "io.github.containers.") {
+			kept[key] = value
+		}
+	}
+	return kept
 }
 
 func digestOf(sum []byte) v1.Hash { return v1.Hash{Algorithm: "sha256", Hex: hex.EncodeToString(sum)} }

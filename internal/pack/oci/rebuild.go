@@ -12,23 +12,33 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/cuthin/cuthin/fatbin"
+	"github.com/cuthin/cuthin/internal/device/serve"
 )
 
 // The annotations that a rebuilt manifest or index gets.
 const (
-	gpusKey     = "io.github.cuthin.gpus"
-	originalKey = "io.github.cuthin.original.digest"
-	// beforeStampsKey is there only if [Image.BeforeStamps] is set.
-	beforeStampsKey = "io.github.cuthin.unstamped"
+	ownPrefix   = "io.github.cuthin."
+	gpusKey     = ownPrefix + "gpus"
+	originalKey = ownPrefix + "original.digest"
+	// beforeStampsKey is there only if [serve.Label.BeforeStamps] is set.
+	beforeStampsKey = ownPrefix + "unstamped"
 )
+
+// label returns nil for an image that was never thinned.
+func (im *Image) label() *serve.Label {
+	if im.Label.GPUs == nil {
+		return nil
+	}
+	return &im.Label
+}
 
 // readAnnotations takes in what an earlier run wrote in the image's manifest.
 func (im *Image) readAnnotations(annotations map[string]string) {
-	im.BeforeStamps = annotations[beforeStampsKey] != ""
+	im.Label.BeforeStamps = annotations[beforeStampsKey] != ""
 	for name := range strings.SplitSeq(annotations[gpusKey], ",") {
 		var gpu fatbin.Arch
 		if gpu.UnmarshalText([]byte(strings.TrimSpace(name))) == nil {
-			im.ThinnedFor = append(im.ThinnedFor, gpu.GPU())
+			im.Label.GPUs = append(im.Label.GPUs, gpu.GPU())
 		}
 	}
 }
@@ -68,21 +78,21 @@ func (im *Image) WithLayers(layers []*Layer) *Image {
 	return fresh
 }
 
-// Rebuilt returns the node with each image replaced, in OCI's format. It records
+// Rebuilt returns the node with each manifest's image replaced, in OCI's format. It records
 // the GPUs and the old digest, and keeps the fields that we do not know.
-func (n *Node) Rebuilt(gpus string, replace func(*Image) *Image) *Node {
+func (n *Node) Rebuilt(gpus string, images map[v1.Hash]*Image) *Node {
 	var fields map[string]json.RawMessage
 	json.Unmarshal(n.raw, &fields) // it was read once
 	fresh := &Node{Tag: n.Tag, Names: n.Names, original: n}
 	kind, parts := types.OCIImageIndex, []v1.Descriptor{}
 	if n.Image == nil {
 		for _, child := range n.Children {
-			child = child.Rebuilt(gpus, replace)
+			child = child.Rebuilt(gpus, images)
 			fresh.Children, parts = append(fresh.Children, child), append(parts, child.Descriptor)
 		}
 		fields["manifests"] = encode(parts)
 	} else {
-		kind, fresh.Image = types.OCIManifestSchema1, replace(n.Image)
+		kind, fresh.Image = types.OCIManifestSchema1, images[n.Digest]
 		for _, layer := range fresh.Image.Layers {
 			d := layer.Descriptor
 			if renamed, ok := ociTypes[d.MediaType]; ok {
@@ -101,7 +111,7 @@ func (n *Node) Rebuilt(gpus string, replace func(*Image) *Image) *Node {
 	if !isRepeat {
 		annotations[gpusKey], annotations[originalKey] = gpus, n.ID()
 	}
-	if !isRepeat && fresh.Image != nil && fresh.Image.BeforeStamps {
+	if !isRepeat && fresh.Image != nil && fresh.Image.Label.BeforeStamps {
 		annotations[beforeStampsKey] = "true"
 	}
 	fields["annotations"], fields["mediaType"] = encode(annotations), encode(kind)

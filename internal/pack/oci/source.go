@@ -20,7 +20,7 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
-	"github.com/cuthin/cuthin/fatbin"
+	"github.com/cuthin/cuthin/internal/device/serve"
 	"github.com/cuthin/cuthin/internal/phrase"
 )
 
@@ -43,6 +43,8 @@ type Source struct {
 	read  int // manifests so far
 	// digestsMadeUp is set for a file from an old docker save, which has no manifests.
 	digestsMadeUp bool
+	// thorough is as in [pack.Source].
+	thorough bool
 }
 
 // A store holds blobs.
@@ -62,6 +64,8 @@ type Node struct {
 	Image    *Image  // of a manifest
 
 	raw []byte
+	// dropped is the part of [Source.Dropped] that lies in an index.
+	dropped []string
 	// id is the digest that users know the node by.
 	id v1.Hash
 	// original is the node that this one was rebuilt from.
@@ -77,10 +81,8 @@ type Image struct {
 	Platform string
 	Config   []byte
 	Layers   []*Layer
-	// ThinnedFor lists the GPUs that the manifest's annotation names, if cuthin wrote one.
-	ThinnedFor []fatbin.Arch
-	// BeforeStamps is set if the image was once thinned with no stamps left in its files.
-	BeforeStamps bool
+	// Label is what the manifest's annotations say, if cuthin wrote any.
+	Label serve.Label
 
 	config v1.Descriptor
 }
@@ -119,27 +121,6 @@ func (s *Source) Close() {
 	if s.store != nil {
 		s.store.close()
 	}
-}
-
-// Images returns each image once, in order.
-func Images(nodes ...*Node) (images []*Image) {
-	for _, n := range nodes {
-		below := Images(n.Children...)
-		if n.Image != nil {
-			below = append(below, n.Image)
-		}
-		for _, image := range below {
-			if !slices.ContainsFunc(images, image.Same) {
-				images = append(images, image)
-			}
-		}
-	}
-	return images
-}
-
-// Same reports whether two images are made of the same blobs.
-func (im *Image) Same(other *Image) bool {
-	return im.config.Digest == other.config.Digest && slices.EqualFunc(im.Layers, other.Layers, func(a, b *Layer) bool { return a.Digest == b.Digest })
 }
 
 // PullSize returns how much it takes to download all of some images.
@@ -208,7 +189,9 @@ func (s *Source) load(ctx context.Context, d v1.Descriptor) (*Node, error) {
 	n := &Node{Descriptor: d, raw: raw}
 	switch {
 	case d.MediaType.IsIndex():
+		first := len(s.Dropped)
 		n.Children, err = s.loadAll(ctx, document.Manifests)
+		n.dropped = s.Dropped[first:]
 		if len(n.Children) == 0 {
 			return nil, err
 		}

@@ -50,7 +50,7 @@ func (s *archiveSink) commit(ctx context.Context, roots []tagged) error {
 	if s.compression == tar.Plain {
 		return dst.Write(ctx, func(file *os.File) error { return s.write(ctx, file, roots, needed) })
 	}
-	draft, err := new(tar.Packer).NewDraft(s.compression, false)
+	draft, err := tar.NewDraft(s.compression)
 	if err != nil {
 		return err
 	}
@@ -58,11 +58,11 @@ func (s *archiveSink) commit(ctx context.Context, roots []tagged) error {
 	if err := s.write(ctx, draft, roots, needed); err != nil {
 		return err
 	}
-	packed, err := draft.Finish(ctx)
+	stored, err := draft.Finish(ctx)
 	if err != nil {
 		return err
 	}
-	return dst.WriteFrom(ctx, packed.Stored)
+	return dst.WriteFrom(ctx, stored)
 }
 
 func (s *archiveSink) write(ctx context.Context, w io.Writer, roots []tagged, needed []v1.Hash) error {
@@ -103,8 +103,8 @@ func writeMember(w io.Writer, name string, contents io.Reader, size int64) error
 // savedImages lists one platform of each root, which is all that the old list has room for.
 func savedImages(roots []tagged) (saved []savedImage) {
 	for _, root := range roots {
-		images := Images(root.Node)
-		image := images[max(0, slices.IndexFunc(images, func(im *Image) bool { return im.Platform == "linux/amd64" }))]
+		all := manifests(root.Node)
+		image := all[max(0, slices.IndexFunc(all, func(n *Node) bool { return n.Image.Platform == "linux/amd64" }))].Image
 		one := savedImage{Config: blobName(image.config.Digest), Layers: []string{}}
 		for _, layer := range image.Layers {
 			one.Layers = append(one.Layers, blobName(layer.Digest))

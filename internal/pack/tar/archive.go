@@ -16,6 +16,12 @@ import (
 type Archive struct {
 	// Name is how messages call it.
 	Name string
+	// Path is what comes before a member's name in messages.
+	Path string
+	// Layered says that it is an image's layer. That has whiteouts, and may lack its end, since a digest vouches for it.
+	Layered bool
+	// Texts names the members, besides records, that may be reworded.
+	Texts []string
 	// Size is how much it takes as it is stored.
 	Size int64
 	// Stored opens it as it is stored.
@@ -42,7 +48,7 @@ func File(path string) (a Archive, ok bool) {
 	}
 	// Reading a damaged one will say what is wrong with it.
 	damaged := err != nil && compression != Plain
-	return Archive{Name: path, Size: info.Size(), Stored: stored}, isHeader(head) || damaged
+	return Archive{Name: path, Path: path, Size: info.Size(), Stored: stored}, isHeader(head) || damaged
 }
 
 // Open starts to read the archive. meter, unless it is nil, counts the bytes as they are stored.
@@ -72,23 +78,17 @@ func (a Archive) Open(ctx context.Context, meter *pack.Meter) (*Reader, error) {
 	return r, nil
 }
 
-// Each reads the whole archive, and calls visit at each member.
-func (a Archive) Each(ctx context.Context, meter *pack.Meter, visit func(*Entry, *Reader) error) error {
+// Walk is a [pack.Walk] of the archive, which is checked to its end.
+func (a Archive) Walk(ctx context.Context, meter *pack.Meter, visit func(*pack.Member) error) error {
 	r, err := a.Open(ctx, meter)
 	if err != nil {
 		return err
 	}
 	defer r.Close()
-	for {
-		e, err := r.Next()
-		if err == io.EOF {
-			return r.Finish()
+	return r.Each(func(e *Entry) error {
+		if e.Member == nil {
+			return nil
 		}
-		if err == nil {
-			err = visit(e, r)
-		}
-		if err != nil {
-			return err
-		}
-	}
+		return visit(e.Member)
+	})
 }

@@ -48,6 +48,14 @@ func CompressionNamed(name string) Compression {
 	return ""
 }
 
+// CompressionAsked returns the compression that an output's name asks for, or "" for the input's own.
+func CompressionAsked(output, input string) Compression {
+	if CompressionNamed(output) == CompressionNamed(input) {
+		return ""
+	}
+	return CompressionNamed(output)
+}
+
 // Inflate returns what r holds, whichever way it is stored.
 func Inflate(r io.Reader) (io.Reader, Compression, error) {
 	in := bufio.NewReaderSize(r, 64<<10)

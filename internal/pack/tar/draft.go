@@ -1,180 +1,120 @@
 package tar
 
 import (
-	"crypto/sha256"
-	"hash"
-	"hash/crc32"
+	"cmp"
+	"context"
+	"encoding/binary"
 	"io"
-	"sync"
-	"sync/atomic"
 
-	"github.com/cuthin/cuthin/internal/safefile"
 	"github.com/cuthin/cuthin/internal/splice"
+	"github.com/cuthin/cuthin/internal/spool"
 )
 
 const (
 	gzipHeader = "\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff" // with no name, time or system
-	lastBlock  = "\x03\x00"
+	gzipPiece  = 1 << 20
 )
 
-// A Draft is an archive being written to a scratch file. It is compressed in
-// pieces, each on its own core, and a marked piece can be replaced until the
-// draft is finished. The result does not depend on the number of cores.
+var methods = map[Compression]spool.Method{Plain: spool.Plain, Gzip: spool.Deflate, Zstd: spool.Zstd}
+
+// A Draft is an archive being written to a spool of its own. It is compressed in pieces
+// that refer to no other, so a marked part can be replaced until the draft is finished.
 type Draft struct {
-	Compression Compression
-
-	file    *safefile.Scratch
-	end     atomic.Int64
-	workers chan *worker
-	working sync.WaitGroup
-	failure atomic.Pointer[error]
-	filling []byte
-	pieces  []*piece
-	sums    *sums // nil if they must be taken at the end
-	hashed  bool
-	// hashing is closed once every piece so far is in the sum of the stored bytes.
-	hashing chan struct{}
+	compression Compression
+	spool       *spool.Spool
+	filling     []byte
+	// parts holds the pieces. Each marked part is one element.
+	parts    [][]*spool.Piece
+	follower *follower
 }
 
-// A piece is the ranges of the scratch file that a worker wrote.
-type piece struct {
-	draft  *Draft
-	stored splice.Plan
+// NewDraft starts an archive. The caller must call Close.
+func NewDraft(c Compression) (*Draft, error) {
+	scratch, err := spool.New()
+	return &Draft{compression: c, spool: scratch, parts: make([][]*spool.Piece, 1)}, err
 }
 
-func (p *piece) Write(b []byte) (int, error) {
-	size := int64(len(b))
-	offset := p.draft.end.Add(size) - size
-	p.stored.Copy(p.draft.file, offset, size)
-	return p.draft.file.WriteAt(b, offset)
-}
-
-func (p *piece) reader() io.Reader { return io.NewSectionReader(&p.stored, 0, p.stored.Size()) }
-
-// sums are those of the uncompressed archive, and one of the compressed.
-type sums struct {
-	size        int64
-	crc         uint32
-	sha, stored hash.Hash // either may be nil
-}
-
-func (d *Draft) newSums() *sums {
-	s := new(sums)
-	if d.hashed {
-		s.sha = sha256.New()
-	}
-	if d.hashed && d.Compression != Plain {
-		s.stored = sha256.New()
-	}
-	if d.hashed && d.Compression == Gzip {
-		io.WriteString(s.stored, gzipHeader)
-	}
-	return s
-}
-
-func (s *sums) Write(b []byte) (int, error) {
-	s.size += int64(len(b))
-	s.crc = crc32.Update(s.crc, crc32.IEEETable, b)
-	if s.sha != nil {
-		s.sha.Write(b)
-	}
-	return len(b), nil
-}
-
-// NewDraft starts an archive. With hashed, it takes its SHA-256 too.
-func (p *Packer) NewDraft(c Compression, hashed bool) (*Draft, error) {
-	file, err := safefile.NewScratch()
-	if err != nil {
-		return nil, err
-	}
-	d := &Draft{Compression: c, file: file, workers: p.pool(c), hashed: hashed, hashing: make(chan struct{})}
-	close(d.hashing)
-	d.sums = d.newSums()
-	return d, nil
-}
-
-// Close frees the scratch file.
+// Close frees the spool. It may be called again.
 func (d *Draft) Close() {
-	d.working.Wait()
-	d.file.Close()
+	d.ExpectReplacement()
+	d.spool.Close()
 }
 
 // Write adds uncompressed bytes.
 func (d *Draft) Write(b []byte) (int, error) {
-	if d.sums != nil {
-		d.sums.Write(b)
+	size := gzipPiece
+	if d.compression == Zstd {
+		size = spool.ZstdWindow
 	}
-	size := pieceSize(d.Compression)
 	for rest := b; len(rest) > 0; {
-		if cap(d.filling) < size {
+		if d.filling == nil {
 			d.filling = make([]byte, 0, size)
 		}
 		n := min(len(rest), size-len(d.filling))
-		d.filling, rest = append(d.filling, rest[:n]...), rest[n:]
+		d.filling = append(d.filling, rest[:n]...)
+		rest = rest[n:]
 		if len(d.filling) == size {
 			d.cut()
 		}
 	}
-	return len(b), d.err()
+	return len(b), nil // a piece keeps its error for Finish
 }
 
-func (d *Draft) err() error {
-	if err := d.failure.Load(); err != nil {
-		return *err
-	}
-	return nil
-}
-
-// cut ends the piece that is being filled, and hands it to a worker.
+// cut ends the piece that is being filled.
 func (d *Draft) cut() {
 	if len(d.filling) == 0 {
 		return
 	}
-	p, w := &piece{draft: d}, <-d.workers
-	d.pieces = append(d.pieces, p)
-	w.in, d.filling = d.filling, w.in[:0]
-	sums, earlier, hashed := d.sums, d.hashing, make(chan struct{})
-	d.hashing = hashed
-	d.working.Go(func() {
-		defer close(hashed)
-		err := w.compress(d.Compression, p)
-		d.workers <- w
-		<-earlier
-		if err == nil && sums != nil && sums.stored != nil {
-			_, err = io.Copy(sums.stored, p.reader())
-		}
-		if err != nil {
-			d.failure.Store(&err)
-		}
-	})
+	piece := d.spool.Compress(methods[d.compression], d.filling)
+	d.filling = d.filling[:0]
+	last := len(d.parts) - 1
+	d.parts[last] = append(d.parts[last], piece)
+	d.follower.follow(piece)
 }
 
 // A Mark is a part of a draft that can be replaced.
-type Mark struct{ first, end int }
+type Mark int
 
 // Marked adds the bytes of r, and returns their mark.
 func (d *Draft) Marked(r io.Reader) (Mark, error) {
 	d.cut()
-	first := len(d.pieces)
+	d.parts = append(d.parts, nil)
 	_, err := io.Copy(d, r)
 	d.cut()
-	return Mark{first, len(d.pieces)}, err
+	d.parts = append(d.parts, nil)
+	return Mark(len(d.parts) - 2), err
 }
 
-// ExpectReplacement spares the draft the sums that a replacement would make it take again.
-func (d *Draft) ExpectReplacement() { d.sums = nil }
+// ExpectReplacement stops the reading back, which a replacement would make start again.
+func (d *Draft) ExpectReplacement() {
+	d.follower.stop()
+	d.follower = nil
+}
 
-// Replace puts the bytes of r in the place of a marked part. Nothing can be added afterwards.
+// Replace puts the bytes of r in the place of a marked part.
 func (d *Draft) Replace(old Mark, r io.Reader) error {
 	d.ExpectReplacement()
 	fresh, err := d.Marked(r)
-	d.working.Wait()
-	whole := &piece{draft: d}
-	for _, p := range d.pieces[fresh.first:] {
-		whole.stored.Append(&p.stored)
-	}
-	d.pieces = d.pieces[:fresh.first]
-	clear(d.pieces[old.first:old.end])
-	d.pieces[old.first] = whole
+	d.parts[old] = d.parts[fresh]
+	d.parts[fresh] = nil
 	return err
+}
+
+// Finish returns the archive as it is to be stored. That can be read until the draft is closed.
+func (d *Draft) Finish(ctx context.Context) (*splice.Plan, error) {
+	d.cut()
+	d.filling = nil
+	var pieces []*spool.Piece
+	for _, part := range d.parts {
+		pieces = append(pieces, part...)
+	}
+	body, err := spool.Join(pieces...)
+	if err != nil || d.compression != Gzip {
+		return body.Stored, cmp.Or(err, ctx.Err())
+	}
+	stored := splice.OfBytes([]byte(gzipHeader))
+	stored.Append(body.Stored)
+	trailer := binary.LittleEndian.AppendUint32([]byte(spool.LastBlock), body.CRC)
+	stored.Bytes(binary.LittleEndian.AppendUint32(trailer, uint32(body.Size)))
+	return stored, ctx.Err()
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/cuthin/cuthin/internal/pack"
 )
 
 // An archive is made of 512-byte blocks. Each member is:
@@ -32,9 +34,11 @@ const (
 // A Header is what the archive says of one member.
 type Header = tar.Header
 
-// An Entry is one member of any type, as it lies in the archive.
+// An Entry is one member of any type, as it lies in the archive. The last entry is the end mark, and all that follows it.
 type Entry struct {
 	Header
+	// Member is nil for an end mark that only zeros follow.
+	Member *pack.Member
 	// Raw is the member's headers, as they are stored.
 	Raw []byte
 	// Offset and End say where the headers start and the padding ends, in the uncompressed archive.
@@ -42,6 +46,7 @@ type Entry struct {
 
 	proper int   // where the header proper lies in Raw
 	stored int64 // how much data follows Raw
+	zeros  int64 // how many the end mark has
 }
 
 // Clean returns a member's name as a path from the top, with no leading slash.
@@ -52,8 +57,50 @@ func (e *Entry) IsFile() bool {
 	return e.Typeflag == tar.TypeReg || e.Typeflag == tar.TypeCont || e.Typeflag == tar.TypeGNUSparse
 }
 
-// IsHardLink reports whether the member is another name for the one called Linkname.
-func (e *Entry) IsHardLink() bool { return e.Typeflag == tar.TypeLink }
+var kinds = map[byte]pack.Kind{
+	tar.TypeDir: pack.Folder, tar.TypeSymlink: pack.Symlink, tar.TypeLink: pack.HardLink, tar.TypeXGlobalHeader: pack.Other,
+}
+
+// describedElsewhere holds the PAX records that stand for other fields of a header, and the times that no unpacking restores.
+var describedElsewhere = []string{"path", "linkpath", "size", "uid", "gid", "uname", "gname", "mtime", "atime", "ctime"}
+
+// describe returns the entry as a member of an archive, without its contents.
+func (e *Entry) describe(a Archive) *pack.Member {
+	m := &pack.Member{Name: Clean(e.Name), At: e.Offset, Link: e.Linkname}
+	m.Path = a.Path + "/" + m.Name
+	kind, known := kinds[e.Typeflag]
+	switch {
+	case a.Layered && strings.HasPrefix(path.Base(m.Name), pack.WhiteoutPrefix):
+		m.Kind = pack.Whiteout
+	case e.IsFile():
+		m.Size = e.Size
+		m.Link = ""
+	case kind == pack.HardLink:
+		m.Kind = kind
+		m.Link = Clean(e.Linkname)
+	case known:
+		m.Kind = kind
+	default:
+		m.Kind = pack.Special
+	}
+
+	var more []string
+	for key, value := range e.PAXRecords {
+		if !slices.Contains(describedElsewhere, key) && !strings.HasPrefix(key, sparsePrefix) {
+			more = append(more, fmt.Sprintf(", %s=%q", key, value))
+		}
+	}
+	slices.Sort(more)
+	if spelled := strings.TrimSuffix(strings.TrimPrefix(e.Name, "./"), "/"); spelled != m.Name && spelled != "." {
+		more = append(more, fmt.Sprintf(", spelled %q", e.Name))
+	}
+	if m.Kind == pack.Special {
+		more = append(more, fmt.Sprintf(", type %q, device %d:%d", e.Typeflag, e.Devmajor, e.Devminor))
+	}
+	m.About = fmt.Sprintf("%v of %d:%d (%s:%s) at %d.%09d%s",
+		e.FileInfo().Mode(), e.Uid, e.Gid, e.Uname, e.Gname, e.ModTime.Unix(), e.ModTime.Nanosecond(), strings.Join(more, ""))
+	return m
+}
 
 // IsSparse reports whether the member is stored without its holes.
 func (e *Entry) IsSparse() bool {
@@ -139,7 +186,7 @@ func (e *Entry) Resized(size int64) ([]byte, error) {
 // Whiteout returns a member that, in a layer, hides whatever lower layers have under this one's name.
 func (e *Entry) Whiteout() ([]byte, error) {
 	folder, name := path.Split(e.Name)
-	return Encode(&Header{Typeflag: tar.TypeReg, Name: folder + whiteoutPrefix + name, ModTime: e.ModTime})
+	return Encode(&Header{Typeflag: tar.TypeReg, Name: folder + pack.WhiteoutPrefix + name, ModTime: e.ModTime})
 }
 
 // Encode returns the blocks that come before a member's data.

@@ -30,7 +30,12 @@ func FuzzReader(f *testing.F) {
 			return
 		}
 		var passed bytes.Buffer
-		err := archiveOf(data).Each(t.Context(), nil, func(_ *Entry, r *Reader) error {
+		r, err := archiveOf(data).Open(t.Context(), nil)
+		if err != nil {
+			return
+		}
+		defer r.Close()
+		err = r.Each(func(*Entry) error {
 			r.Head()
 			_, err := passed.ReadFrom(r.Stored())
 			return err

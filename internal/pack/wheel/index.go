@@ -2,6 +2,7 @@ package wheel
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -83,7 +84,8 @@ func AddToIndex(ctx context.Context, dir string, wheels ...string) error {
 		projects[name.Project] = true
 	}
 	for dst, src := range copies {
-		if err := safefile.CopyFile(ctx, src, dst); err != nil {
+		// An index is for serving, whatever the wheel's own mode.
+		if err := cmp.Or(safefile.CopyFile(ctx, src, dst), os.Chmod(dst, 0o644)); err != nil {
 			return err
 		}
 	}
@@ -99,7 +101,7 @@ func AddToIndex(ctx context.Context, dir string, wheels ...string) error {
 func (a *Archive) CheckIndex(ctx context.Context, dir string) error {
 	_, err := isPublished(filepath.Join(dir, a.Name.Project, a.Name.String()), func() ([sha256.Size]byte, error) {
 		sum := sha256.New()
-		err := a.Write(ctx, sum)
+		_, err := a.Stream(ctx, sum)
 		return [sha256.Size]byte(sum.Sum(nil)), err
 	})
 	return err
@@ -222,12 +224,17 @@ func eachWheel(dir string, want func(Name) bool, visit func(*Wheel, *os.File) er
 		if name, err := ParseName(entry.Name()); err != nil || !want(name) {
 			continue
 		}
-		w, file, err := OpenFile(filepath.Join(dir, entry.Name()))
+		file, info, err := safefile.Open(filepath.Join(dir, entry.Name()))
 		if err != nil {
 			return err
 		}
-		w.Files = nil // they are not needed, and die with the file
-		err = visit(w, file)
+		w, err := Open(file, info.Size(), entry.Name())
+		if err == nil {
+			w.Files, w.archive = nil, nil // they are not needed, and die with the file
+			err = visit(w, file)
+		} else {
+			err = fmt.Errorf("%s: %w", file.Name(), err)
+		}
 		file.Close()
 		if err != nil {
 			return err

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/cuthin/cuthin/internal/pack/zip"
 )
 
 // A Project is what METADATA says of a new wheel. Only Name and Version are required.
@@ -33,7 +35,7 @@ type Document struct{ Path, Text string }
 // A Source is a file for a new wheel.
 type Source struct {
 	Path       string
-	Content    *Content
+	Content    zip.Content
 	Executable bool
 }
 
@@ -140,7 +142,7 @@ func Pack(p Project, tag Tag, sources []Source) (*Wheel, error) {
 	w := &Wheel{
 		Name:     Name{Project: project, Version: p.Version, Python: tag.Python, ABI: tag.ABI, Platform: tag.Platform},
 		metadata: headers(formatFields(p.fields()...)),
-		made:     toDOS(time.Time{}),
+		made:     zip.TimeOf(time.Time{}),
 	}
 	w.distInfo = w.Name.stem() + ".dist-info"
 	if p.Readme.Text != "" {
@@ -148,9 +150,9 @@ func Pack(p Project, tag Tag, sources []Source) (*Wheel, error) {
 	}
 
 	for _, s := range sources {
-		w.Files = append(w.Files, newFile(s.Path, s.Content, s.Executable, w.made))
+		w.Files = append(w.Files, zip.NewEntry(s.Path, s.Content, s.Executable, w.made))
 	}
-	slices.SortStableFunc(w.Files, func(a, b File) int { return strings.Compare(a.Path, b.Path) })
+	slices.SortStableFunc(w.Files, func(a, b zip.Entry) int { return strings.Compare(a.Name, b.Name) })
 	for _, license := range p.Licenses {
 		w.put("licenses/"+license.Path, []byte(license.Text))
 	}

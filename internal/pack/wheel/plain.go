@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/cuthin/cuthin/internal/pack/zip"
 )
 
 // With the name style, blur-sm80 and blur-sm90 hold the code. The plain wheel
@@ -29,7 +31,7 @@ func (n Name) Plain() Name {
 // It has an extra for each mark. standIn is the module that takes the place of each of theirs.
 func Plain(fats []*Wheel, marks []string, standIn []byte) (*Wheel, error) {
 	first := fats[0]
-	w := &Wheel{Name: first.Name.Plain(), made: toDOS(time.Time{})}
+	w := &Wheel{Name: first.Name.Plain(), made: zip.TimeOf(time.Time{})}
 	w.distInfo = w.Name.stem() + ".dist-info"
 	w.metadata = plainMetadata(fats, marks)
 
@@ -41,17 +43,17 @@ func Plain(fats []*Wheel, marks []string, standIn []byte) (*Wheel, error) {
 		if modules[module] == sourceModule {
 			file, usesLastResort = lastResort+"/"+file, true
 		}
-		w.Files = append(w.Files, newFile(file, content, false, w.made))
+		w.Files = append(w.Files, zip.NewEntry(file, content, false, w.made))
 	}
 	if usesLastResort {
-		w.Files = append(w.Files, newFile(lastResort+".pth", deflateBytes([]byte(lastResort+"\n")), false, w.made))
+		w.Files = append(w.Files, zip.NewEntry(lastResort+".pth", deflateBytes([]byte(lastResort+"\n")), false, w.made))
 	}
 	licenses := first.metadata.all("License-File")
 	for _, f := range first.Files {
-		name, inside := strings.CutPrefix(f.Path, first.distInfo+"/")
+		name, inside := strings.CutPrefix(f.Name, first.distInfo+"/")
 		isLicense := strings.HasPrefix(name, "licenses/") || slices.ContainsFunc(licenses, func(l string) bool { return path.Base(l) == name })
 		if inside && isLicense && !f.IsDir() {
-			w.Files = append(w.Files, newFile(w.distInfo+"/"+name, f.Content, false, w.made))
+			w.Files = append(w.Files, zip.NewEntry(w.distInfo+"/"+name, f.Content, false, w.made))
 		}
 	}
 	return w, w.finish()
@@ -116,7 +118,7 @@ func importable(wheels []*Wheel) map[string]moduleKind {
 	modules := map[string]moduleKind{}
 	for _, w := range wheels {
 		for _, f := range w.Files {
-			m := moduleFile.FindStringSubmatch(sitePrefix.ReplaceAllString(f.Path, ""))
+			m := moduleFile.FindStringSubmatch(sitePrefix.ReplaceAllString(f.Name, ""))
 			if m == nil || m[2] == ".so" && strings.HasPrefix(path.Base(m[1]), "lib") {
 				continue
 			}

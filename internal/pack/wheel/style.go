@@ -55,12 +55,12 @@ func (w *Wheel) Marked(style Style, mark string, p Property) (*Wheel, error) {
 	out.Name = w.Name.Marked(style, mark)
 	out.distInfo = out.Name.stem() + ".dist-info"
 	for i, f := range out.Files {
-		top, rest, nested := strings.Cut(f.Path, "/")
+		top, rest, nested := strings.Cut(f.Name, "/")
 		switch stem, isData := strings.CutSuffix(top, ".data"); {
 		case nested && top == w.distInfo:
-			out.Files[i].Path = out.distInfo + "/" + rest
+			out.Files[i].Name = out.distInfo + "/" + rest
 		case nested && isData && w.Name.hasStem(stem):
-			out.Files[i].Path = out.Name.stem() + ".data/" + rest
+			out.Files[i].Name = out.Name.stem() + ".data/" + rest
 		}
 	}
 	if err := out.checkPaths(); err != nil {

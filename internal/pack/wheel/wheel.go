@@ -11,23 +11,26 @@
 //	    ├── WHEEL                the format's version, and the tags again
 //	    ├── RECORD               a hash of every other file
 //	    └── RECORD.jws, .p7s     optional signatures of RECORD
-//
-// A [Wheel] holds the positions of compressed bytes, never the bytes, so a
-// member that does not change goes from one archive to the next as it is.
 package wheel
 
 import (
+	"context"
+	"crypto/sha256"
 	"io"
+	"maps"
 	"slices"
-	"strings"
 	"time"
+
+	"github.com/cuthin/cuthin/internal/pack/records"
+	"github.com/cuthin/cuthin/internal/pack/zip"
+	"github.com/cuthin/cuthin/internal/spool"
 )
 
 // A Wheel is the contents of a wheel, read by [Open] or made by [Pack].
 // Its methods return changed copies.
 type Wheel struct {
 	Name  Name
-	Files []File // in archive order, without RECORD and its signatures
+	Files []zip.Entry // in archive order, each with its hash, and without RECORD and its signatures
 
 	// Signatures are the paths of the input's signatures. They sign the old
 	// RECORD, so they are never written.
@@ -35,48 +38,34 @@ type Wheel struct {
 
 	distInfo string // the folder's name
 	metadata headers
-	variants *variants // nil unless Name.Label is set
-	made     dosTime   // for the files that we generate
+	variants *variants    // nil unless Name.Label is set
+	made     zip.Time     // for the files that we generate
+	archive  *zip.Archive // that it was read from
+	replaced map[string][]byte
 }
 
-// A File is a member of the archive. A folder's path ends in a slash.
-type File struct {
-	Path string
-	*Content
-
-	creator    uint16 // the system that attributes is meant for
-	attributes uint32 // on Unix, the mode in the upper half
-	modified   dosTime
+// Deflate compresses all of r for a wheel.
+func Deflate(ctx context.Context, s *spool.Spool, r io.Reader) (zip.Content, error) {
+	sum := sha256.New()
+	content, err := zip.NewContent(ctx, s, zip.Deflate, io.TeeReader(r, sum))
+	content.Hash = records.Spell("sha256", sum.Sum(nil))
+	return content, err
 }
 
-// IsDir reports whether f is a folder.
-func (f File) IsDir() bool { return strings.HasSuffix(f.Path, "/") }
-
-// Content is what a file holds, in the compressed form that an archive stores.
-type Content struct {
-	Size int64 // once inflated
-
-	stored *io.SectionReader
-	method uint16
-	crc    uint32
-	hash   string // as in RECORD
-
-	// Once the content has been read to its end and found right, storedCRC
-	// is the checksum of the compressed bytes that this was learned from.
-	verified  bool
-	storedCRC uint32
+// deflateBytes is [Deflate] for a small file in memory.
+func deflateBytes(data []byte) zip.Content {
+	content := zip.ContentOf(zip.Deflate, data)
+	content.Hash = records.HashOf(data)
+	return content
 }
 
-// StoredSize returns the number of bytes that c takes in an archive.
-func (c *Content) StoredSize() int64 { return c.stored.Size() }
-
-// Replace returns w with new contents for the files at the given paths.
-func (w *Wheel) Replace(contents map[string]*Content) *Wheel {
+// Replace returns w with new contents for the small files of the given names.
+func (w *Wheel) Replace(texts map[string][]byte) *Wheel {
 	out := w.clone()
 	for i, f := range out.Files {
-		c := contents[f.Path]
-		if c != nil {
-			out.Files[i].Content = c
+		if text, ok := texts[f.Name]; ok {
+			out.Files[i].Content = deflateBytes(text)
+			out.replaced[commonName(f.Name)] = text
 		}
 	}
 	return out
@@ -88,9 +77,9 @@ func (w *Wheel) Dated(t time.Time) *Wheel {
 		return w
 	}
 	out := w.clone()
-	out.made = toDOS(t)
+	out.made = zip.TimeOf(t)
 	for i := range out.Files {
-		out.Files[i].modified = out.made
+		out.Files[i].Modified = out.made
 	}
 	return out
 }
@@ -98,13 +87,15 @@ func (w *Wheel) Dated(t time.Time) *Wheel {
 func (w *Wheel) clone() *Wheel {
 	out := *w
 	out.Files = slices.Clone(w.Files)
+	out.replaced = map[string][]byte{}
+	maps.Copy(out.replaced, w.replaced)
 	return &out
 }
 
 // put sets the contents of a file in the .dist-info folder, and adds the file if need be.
 func (w *Wheel) put(name string, data []byte) {
-	f := newFile(w.distInfo+"/"+name, deflateBytes(data), false, w.made)
-	i := w.find(f.Path)
+	f := zip.NewEntry(w.distInfo+"/"+name, deflateBytes(data), false, w.made)
+	i := w.find(f.Name)
 	if i >= 0 {
 		w.Files[i].Content = f.Content
 		return
@@ -113,31 +104,5 @@ func (w *Wheel) put(name string, data []byte) {
 }
 
 func (w *Wheel) find(path string) int {
-	return slices.IndexFunc(w.Files, func(f File) bool { return f.Path == path })
-}
-
-// newFile returns a regular Unix file.
-func newFile(path string, c *Content, executable bool, modified dosTime) File {
-	const madeOnUnix, regular = 3<<8 | zipVersion, 0o100000
-	mode := uint32(0o644)
-	if executable {
-		mode = 0o755
-	}
-	return File{Path: path, Content: c, creator: madeOnUnix, attributes: (regular | mode) << 16, modified: modified}
-}
-
-// dosTime is ZIP's time stamp: no zone, steps of two seconds, the years 1980 to 2107.
-type dosTime struct{ date, clock uint16 }
-
-func toDOS(t time.Time) dosTime {
-	switch t = t.UTC(); {
-	case t.Year() < 1980:
-		t = time.Date(1980, 1, 1, 0, 0, 0, 0, time.UTC)
-	case t.Year() > 2107:
-		t = time.Date(2107, 12, 31, 23, 59, 58, 0, time.UTC)
-	}
-	return dosTime{
-		date:  uint16((t.Year()-1980)<<9 | int(t.Month())<<5 | t.Day()),
-		clock: uint16(t.Hour()<<11 | t.Minute()<<5 | t.Second()/2),
-	}
+	return slices.IndexFunc(w.Files, func(f zip.Entry) bool { return f.Name == path })
 }

@@ -1,6 +1,13 @@
 package zip
 
-import "regexp"
+import (
+	"bytes"
+	"errors"
+	"regexp"
+)
+
+// signingBlockMagic ends the block before the directory in which an Android package is signed.
+const signingBlockMagic = "APK Sig Block 42"
 
 // signature matches the members that sign a jar, a NuGet package or a wheel.
 var signature = regexp.MustCompile(`(?i)^(META-INF/([^/]+\.(SF|RSA|DSA|EC)|SIG-[^/]+)|\.signature\.p7s|[^/]+\.dist-info/RECORD\.(jws|p7s))$`)
@@ -8,8 +15,8 @@ var signature = regexp.MustCompile(`(?i)^(META-INF/([^/]+\.(SF|RSA|DSA|EC)|SIG-[
 // IsSignature reports whether the member of that name signs the others.
 func IsSignature(name string) bool { return signature.MatchString(name) }
 
-// JarManifest is the member in which a signed jar keeps a digest of each of the others.
-const JarManifest = "META-INF/MANIFEST.MF"
+// jarManifest is the member in which a signed jar keeps a digest of each of the others.
+const jarManifest = "META-INF/MANIFEST.MF"
 
 // A line of a manifest goes on in the lines after it that start with a space.
 var (
@@ -17,7 +24,14 @@ var (
 	emptySection = regexp.MustCompile(`(?im)^Name: .*\n(?: .*\n)*(?:\r?\n|\z)`)
 )
 
-// WithoutDigests returns a jar's manifest as it was before signing.
-func WithoutDigests(manifest []byte) []byte {
+// withoutDigests returns a jar's manifest as it was before signing.
+func withoutDigests(manifest []byte) []byte {
 	return emptySection.ReplaceAll(digestLine.ReplaceAll(manifest, nil), nil)
+}
+
+func judgeManifest(before, after []byte) error {
+	if !bytes.Equal(withoutDigests(before), after) {
+		return errors.New("its contents changed")
+	}
+	return nil
 }

@@ -1,244 +1,175 @@
-// Package zip reads and rewrites ZIP archives, such as .jar and .nupkg files.
-// A member that does not change is copied as it is stored.
+// Package zip reads and rewrites ZIP archives. Wheels and other formats are built on it.
+//
+// An archive is:
+//
+//	[a prefix]                      such as the script that launches a jar
+//	a local header, then data       for each entry
+//	the directory                   each entry's header again, with its offset
+//	[the ZIP64 end and its locator] if a count, a size or an offset is too large for the end
+//	the end, then a comment
+//
+// An [Archive] holds the positions of compressed bytes, never the bytes, so an
+// entry that does not change goes from one archive to the next as it is stored.
 package zip
 
 import (
-	"bufio"
-	"bytes"
-	"cmp"
-	"context"
 	"encoding/binary"
-	"errors"
-	"fmt"
 	"io"
 	"io/fs"
-	"iter"
-	"path/filepath"
+	"slices"
 	"strings"
+	"time"
+	"unicode/utf8"
 
-	"github.com/klauspost/compress/zip"
-
-	"github.com/cuthin/cuthin/internal/pack"
-	"github.com/cuthin/cuthin/internal/pack/wheel"
-	"github.com/cuthin/cuthin/internal/phrase"
+	"github.com/cuthin/cuthin/internal/splice"
 )
+
+var le = binary.LittleEndian
 
 const (
-	maxMembers    = 1_000_000
-	maxMemberSize = 16 << 30
-	maxTotalSize  = 256 << 30
-	// maxRecordSize bounds a member that is held in memory.
-	maxRecordSize = 64 << 20
+	localMagic     = "PK\x03\x04"
+	directoryMagic = "PK\x01\x02"
+	endMagic       = "PK\x05\x06"
+	end64Magic     = "PK\x06\x06"
+	locatorMagic   = "PK\x06\x07"
 
-	flagEncrypted, flagDescriptor = 1, 8
+	localSize, directorySize        = 30, 46
+	endSize, end64Size, locatorSize = 22, 56, 20
 
-	getAgain = "download or build the archive again"
+	// A field that is full stands for a value in the ZIP64 extra field, or in the ZIP64 end.
+	full16, full32 = 1<<16 - 1, 1<<32 - 1
+	zip64Field     = 1
+
+	flagEncrypted, flagDescriptor, flagUTF8 = 1, 8, 0x800
+
+	// These are the versions of the format that deflate and ZIP64 need.
+	version20, version45 = 20, 45
 )
 
-// Is reports whether a file that starts with head is a ZIP archive.
-func Is(head []byte) bool {
-	return bytes.HasPrefix(head, []byte("PK\x03\x04")) || bytes.HasPrefix(head, []byte("PK\x05\x06"))
-}
+// The methods of compression.
+const (
+	Store   = 0
+	Deflate = 8
+)
 
-// An Archive is an open ZIP file.
+// An Archive is the contents of a ZIP file.
 type Archive struct {
-	// Members are its regular files, in order.
-	Members []pack.Member
+	Entries []Entry
 
-	reader *zip.Reader
-	files  []*zip.File // one for each of Members
+	prefix *splice.Plan
+	// base is where offsets are counted from. A prefix that was only put before an archive lies before it.
+	base    int64
+	comment string
+	// hasSigningBlock is set for an Android package that is signed outside its entries.
+	hasSigningBlock bool
 }
 
-// Open reads the directory of the archive at path, whose contents are r.
-func Open(r io.ReaderAt, size int64, path string) (*Archive, error) {
-	reader, err := zip.NewReader(r, size)
-	if err != nil && !errors.Is(err, zip.ErrInsecurePath) { // names never become paths
-		return nil, fmt.Errorf("%s: not a whole ZIP archive (%w); %s", path, err, getAgain)
+// An Entry is a file, a link or a folder. A folder's name ends in a slash.
+type Entry struct {
+	Name string
+	Content
+	Modified Time
+
+	creator    uint16 // the system that attributes is meant for
+	needs      uint16
+	flags      uint16
+	internal   uint16
+	attributes uint32 // on Unix, the mode in the upper half
+	// alignment is a power of two that the data's offset is to stay a multiple of, or 0.
+	alignment uint16
+	// The extra fields are without the one for ZIP64.
+	extra, localExtra, comment string
+}
+
+// Content is what an entry holds, as it is stored.
+type Content struct {
+	Size int64 // once inflated
+	// Hash, if set, is spelled as in a wheel's RECORD. Reading the content checks it.
+	Hash   string
+	Method uint16
+
+	crc            uint32
+	from           io.ReaderAt
+	at, storedSize int64
+}
+
+// Stored returns the compressed bytes.
+func (c Content) Stored() *io.SectionReader { return io.NewSectionReader(c.from, c.at, c.storedSize) }
+
+// NewEntry returns a regular Unix file.
+func NewEntry(name string, c Content, executable bool, modified Time) Entry {
+	const madeOnUnix, regular = 3<<8 | version20, 0o100000
+	mode := uint32(0o644)
+	if executable {
+		mode = 0o755
 	}
-	if len(reader.File) > maxMembers {
-		return nil, fmt.Errorf("%s has %d members, and the limit is %d", path, len(reader.File), maxMembers)
+	return Entry{Name: name, Content: c, creator: madeOnUnix, attributes: (regular | mode) << 16, Modified: modified}.Plain()
+}
+
+// Plain returns the entry with no more than its name, contents, mode and time.
+// Extra fields hold owners, finer times, and padding.
+func (e Entry) Plain() Entry {
+	plain := Entry{Name: e.Name, Content: e.Content, Modified: e.Modified, creator: e.creator, attributes: e.attributes, needs: version20}
+	if utf8.RuneCountInString(e.Name) != len(e.Name) {
+		plain.flags = flagUTF8
 	}
-	a := &Archive{reader: reader}
-	var stored, inflated uint64
-	for _, f := range reader.File {
-		stored, inflated = stored+min(f.CompressedSize64, uint64(size)), inflated+f.UncompressedSize64
+	if e.IsDir() {
+		plain.Content = Content{}
+	}
+	return plain
+}
+
+// IsDir reports whether the entry is a folder.
+func (e Entry) IsDir() bool { return strings.HasSuffix(e.Name, "/") }
+
+// unixMode is 0 for an entry from another system.
+func (e Entry) unixMode() uint32 {
+	const unix, macOS = 3, 19
+	if system := e.creator >> 8; system != unix && system != macOS {
+		return 0
+	}
+	return e.attributes >> 16
+}
+
+func (e Entry) isSymlink() bool { return e.unixMode()&0o170000 == 0o120000 }
+
+func (e Entry) permissions() fs.FileMode { return fs.FileMode(e.unixMode()).Perm() }
+
+// A Time is ZIP's time stamp: no zone, steps of two seconds, the years 1980 to 2107.
+type Time struct{ date, clock uint16 }
+
+// TimeOf returns the stamp that is nearest to t.
+func TimeOf(t time.Time) Time {
+	switch t = t.UTC(); {
+	case t.Year() < 1980:
+		t = time.Date(1980, 1, 1, 0, 0, 0, 0, time.UTC)
+	case t.Year() > 2107:
+		t = time.Date(2107, 12, 31, 23, 59, 58, 0, time.UTC)
+	}
+	return Time{
+		date:  uint16((t.Year()-1980)<<9 | int(t.Month())<<5 | t.Day()),
+		clock: uint16(t.Hour()<<11 | t.Minute()<<5 | t.Second()/2),
+	}
+}
+
+// takeFields returns an extra field's parts but those with some IDs, and the data of the last that it took.
+// Bytes that are too few to be a part are padding, and count as the ID 0.
+func takeFields(extra string, ids ...uint16) (kept, taken string) {
+	for rest := extra; rest != ""; {
+		id, size := uint16(0), len(rest)
+		if size >= 4 {
+			id = le.Uint16([]byte(rest[:2]))
+			size = min(4+int(le.Uint16([]byte(rest[2:4]))), size)
+		}
 		switch {
-		case stored > uint64(size):
-			err = errors.New("overlaps another member, or runs past the end; " + getAgain)
-		case f.UncompressedSize64 > maxMemberSize || inflated > maxTotalSize:
-			err = fmt.Errorf("claims to inflate to %d bytes; the limit is %d GiB for a member, and %d GiB in all", f.UncompressedSize64, maxMemberSize>>30, maxTotalSize>>30)
-		case f.Flags&flagEncrypted != 0:
-			err = errors.New("is encrypted; unpack the archive, and name the folder")
-		case f.Method != zip.Store && f.Method != zip.Deflate:
-			err = fmt.Errorf("uses compression method %d, and only deflate is read; unpack the archive, and name the folder", f.Method)
+		case slices.Contains(ids, id):
+			taken = rest[min(4, size):size]
+		case len(kept) == len(extra)-len(rest): // nothing was taken so far, so no copy is needed
+			kept = extra[:len(kept)+size]
 		default:
-			a.add(f, path)
-			continue
+			kept += rest[:size]
 		}
-		return nil, fmt.Errorf("%s: %s: %w", path, phrase.Name(f.Name), err)
+		rest = rest[size:]
 	}
-	return a, nil
-}
-
-func (a *Archive) add(f *zip.File, path string) {
-	if f.Mode().IsRegular() {
-		a.files, a.Members = append(a.files, f), append(a.Members, memberOf(f, path))
-	}
-}
-
-func memberOf(f *zip.File, path string) pack.Member {
-	return pack.Member{
-		Name: f.Name, Path: path + string(filepath.Separator) + filepath.FromSlash(f.Name), Size: int64(f.UncompressedSize64),
-		Open: func() (io.ReadCloser, error) {
-			r, err := f.Open()
-			return explaining{r}, explain(err)
-		},
-	}
-}
-
-type explaining struct{ io.ReadCloser }
-
-func (e explaining) Read(b []byte) (int, error) {
-	n, err := e.ReadCloser.Read(b)
-	return n, explain(err)
-}
-
-func explain(err error) error {
-	if err == nil || err == io.EOF {
-		return err
-	}
-	return fmt.Errorf("is damaged, or does not inflate to its stated size (%w); %s", err, getAgain)
-}
-
-// ReadAll returns the contents of the small member at position i.
-func (a *Archive) ReadAll(i int) ([]byte, error) {
-	m := a.Members[i]
-	if m.Size > maxRecordSize {
-		return nil, fmt.Errorf("%s has %d bytes, and the limit for such a file is %d MiB", phrase.Name(m.Path), m.Size, maxRecordSize>>20)
-	}
-	r, err := m.Open()
-	if err != nil {
-		return nil, err
-	}
-	defer r.Close()
-	return io.ReadAll(r)
-}
-
-// StoredSize returns the room that the member at position i takes.
-func (a *Archive) StoredSize(i int) int64 { return int64(a.files[i].CompressedSize64) }
-
-// Edits holds new contents for members, by position. A nil value removes the member.
-type Edits map[int]*wheel.Content
-
-// Write writes the archive with the edits made. Order, times, modes and comments stay.
-func (a *Archive) Write(ctx context.Context, w io.Writer, edits Edits) error {
-	edited := map[*zip.File]*wheel.Content{}
-	for i, content := range edits {
-		edited[a.files[i]] = content
-	}
-	buffered := bufio.NewWriterSize(w, 256<<10)
-	out := zip.NewWriter(buffered)
-	for _, f := range a.reader.File {
-		content, isEdited := edited[f]
-		if isEdited && content == nil {
-			continue
-		}
-		if err := cmp.Or(ctx.Err(), writeMember(out, f, content)); err != nil {
-			return fmt.Errorf("%s: %w", phrase.Name(f.Name), err)
-		}
-	}
-	return cmp.Or(out.SetComment(a.reader.Comment), out.Close(), buffered.Flush())
-}
-
-func writeMember(out *zip.Writer, f *zip.File, content *wheel.Content) error {
-	header := f.FileHeader
-	header.Extra = withoutZIP64(header.Extra)
-	header.Flags &^= flagDescriptor // the sizes are known
-	stored, err := f.OpenRaw()
-	if err != nil {
-		return explain(err)
-	}
-	if content != nil {
-		stored, header.CRC32 = content.Deflated()
-		header.UncompressedSize64, header.CompressedSize64 = uint64(content.Size), uint64(content.StoredSize())
-	}
-	if content != nil && header.Method == zip.Store { // a program may map such a member
-		inflated := content.Open()
-		defer inflated.Close()
-		stored, header.CompressedSize64 = inflated, header.UncompressedSize64
-	}
-	if strings.HasSuffix(header.Name, "/") { // the writer takes no bytes for a folder, not even an empty deflate stream
-		header.Method, header.CompressedSize64, stored = zip.Store, 0, bytes.NewReader(nil)
-	}
-	member, err := out.CreateRaw(&header)
-	if err != nil {
-		return err
-	}
-	_, err = io.CopyN(member, stored, int64(header.CompressedSize64))
-	return err
-}
-
-// withoutZIP64 drops the extra field that holds the old sizes and offset. The writer adds its own.
-func withoutZIP64(extra []byte) (kept []byte) {
-	const zip64 = 1
-	for len(extra) >= 4 {
-		size := min(4+int(binary.LittleEndian.Uint16(extra[2:])), len(extra))
-		if binary.LittleEndian.Uint16(extra) != zip64 {
-			kept = append(kept, extra[:size]...)
-		}
-		extra = extra[size:]
-	}
-	return kept
-}
-
-// Check reads back what Write wrote. Each member must be there with its
-// checksum, and each edited one must inflate to it.
-func (a *Archive) Check(written io.ReaderAt, size int64, edits Edits) error {
-	got, err := Open(written, size, "the result")
-	if err != nil {
-		return err
-	}
-	next := 0
-	for i, f := range a.files {
-		content, isEdited := edits[i]
-		if isEdited && content == nil {
-			continue
-		}
-		want := f.CRC32
-		if isEdited {
-			_, want = content.Deflated()
-		}
-		if next == len(got.files) || got.files[next].Name != f.Name || got.files[next].CRC32 != want {
-			return fmt.Errorf("%s is not in the result as planned", phrase.Name(f.Name))
-		}
-		if isEdited {
-			err = drain(got.Members[next])
-		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", phrase.Name(f.Name), err)
-		}
-		next++
-	}
-	return nil
-}
-
-func drain(m pack.Member) error {
-	r, err := m.Open()
-	if err != nil {
-		return err
-	}
-	defer r.Close()
-	_, err = io.Copy(io.Discard, r)
-	return err
-}
-
-// All yields every member with its mode, folders and symbolic links too.
-func (a *Archive) All() iter.Seq2[pack.Member, fs.FileMode] {
-	return func(yield func(pack.Member, fs.FileMode) bool) {
-		for _, f := range a.reader.File {
-			if !yield(memberOf(f, ""), f.Mode()) {
-				return
-			}
-		}
-	}
+	return kept, taken
 }
