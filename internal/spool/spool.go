@@ -30,6 +30,9 @@ func (s *Spool) Close() {
 	s.file.Close()
 }
 
+// Size returns how much the spool holds.
+func (s *Spool) Size() int64 { return s.end.Load() }
+
 // A Part is bytes of a spool. Its plan reads what was written to it.
 type Part struct {
 	splice.Plan

@@ -119,7 +119,7 @@ func readAll(data []byte, name string) (*Wheel, error) {
 		_, err := io.Copy(io.Discard, r)
 		r.Close()
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", f.Path, err)
+			return nil, fmt.Errorf("%s: %w", f.Name, err)
 		}
 	}
 	return w, nil
@@ -147,12 +147,10 @@ func marked(t testing.TB, w *Wheel, style Style, mark string) *Wheel {
 func written(t testing.TB, w *Wheel) []byte {
 	t.Helper()
 	var out bytes.Buffer
-	a, err := w.Archive()
+	a := w.Archive()
+	_, err := a.Stream(t.Context(), &out)
 	if err == nil {
-		err = a.Write(t.Context(), &out)
-	}
-	if err == nil {
-		err = a.Check(t.Context(), bytes.NewReader(out.Bytes()), int64(out.Len()))
+		err = a.Check(t.Context())
 	}
 	if err != nil {
 		t.Fatal(err)

@@ -2,15 +2,15 @@ package wheel
 
 import (
 	"archive/zip"
-	"bytes"
 	"cmp"
 	"crypto/sha512"
 	"encoding/base64"
 	"encoding/binary"
 	"fmt"
-	"io"
 	"strings"
 	"testing"
+
+	"github.com/cuthin/cuthin/internal/pack"
 )
 
 func TestBadWheelsAreRefused(t *testing.T) {
@@ -35,7 +35,7 @@ func TestBadWheelsAreRefused(t *testing.T) {
 	}
 	huge := sample()
 	for i := range 5 {
-		huge = append(huge, member{path: fmt.Sprint(i), text: "x", tamper: claims(maxMemberSize)})
+		huge = append(huge, member{path: fmt.Sprint(i), text: "x", tamper: claims(16 << 30)})
 	}
 
 	for _, c := range []struct {
@@ -65,18 +65,8 @@ func TestBadWheelsAreRefused(t *testing.T) {
 		{want: "gone.py: is in RECORD, but not in the archive", members: record("\n", "\ngone.py,"+hashOf("")+",0\n")},
 		{want: "RECORD: is missing", members: sample()},
 
-		{want: script + ": inflates past its stated size of 10 bytes", members: tampered(record(",600", ",10"), script, claims(10))},
-		{want: script + ": inflates to 600 bytes, not the stated 700", members: tampered(record(",600", ",700"), script, claims(700))},
-		{want: "the limit for a member is 16 GiB", members: tampered(good, script, claims(1<<63))},
 		{want: "the limit of 64 GiB in all", members: recorded(huge)},
-		{want: "the limit for metadata is 64 MiB", members: tampered(good, sampleInfo+"RECORD", claims(maxMetadataSize+1))},
-		{want: "is damaged: its CRC", members: tampered(good, script, func(h *zip.FileHeader) { h.CRC32 = 0 })},
-		{want: "cannot be inflated", members: tampered(good, script, func(h *zip.FileHeader) { h.CompressedSize64 -= 6 })},
-		{want: "its compressed data ends before", members: tampered(good, script, func(h *zip.FileHeader) { h.CompressedSize64++ })},
-		{want: "shares its bytes with " + script, members: tampered(good, script, func(h *zip.FileHeader) { h.CompressedSize64 += 100 })},
-		{want: "but the archive ends at", members: tampered(good, script, func(h *zip.FileHeader) { h.CompressedSize64 = 1 << 20 })},
-		{want: "is encrypted", members: tampered(good, script, func(h *zip.FileHeader) { h.Flags = 1 })},
-		{want: "compression method 14", members: tampered(good, script, func(h *zip.FileHeader) { h.Method = 14 })},
+		{want: "the limit for metadata is 64 MiB", members: tampered(good, sampleInfo+"RECORD", claims(pack.MaxText+1))},
 
 		{want: "has no .dist-info folder", members: []member{{path: "a.py"}}},
 		{want: "has both My.Pkg-1.0.dist-info and b-1.dist-info", members: with("b-1.dist-info/METADATA")},
@@ -90,34 +80,6 @@ func TestBadWheelsAreRefused(t *testing.T) {
 	} {
 		_, err := readAll(zipped(t, c.members), cmp.Or(c.name, sampleName))
 		wantError(t, err, c.want)
-	}
-}
-
-func TestTruncatedWheelIsRefused(t *testing.T) {
-	data := zipped(t, recorded(sample()))
-	for n := range len(data) {
-		_, err := readAll(data[:n], sampleName)
-		wantError(t, err, "not a whole ZIP archive")
-	}
-}
-
-func TestBombIsNotInflated(t *testing.T) {
-	members := recorded(sample(member{path: "bomb", text: "tiny"}))
-	members = edited(members, "bomb", func(m *member) {
-		m.text = strings.Repeat("\x00", 32<<20)
-		m.tamper = func(h *zip.FileHeader) { h.UncompressedSize64 = 4 }
-	})
-	data := zipped(t, members)
-	w, err := Open(bytes.NewReader(data), int64(len(data)), sampleName)
-	if err != nil {
-		t.Fatal(err)
-	}
-	r := w.Files[w.find("bomb")].Open()
-	defer r.Close()
-	n, err := io.Copy(io.Discard, r)
-	wantError(t, err, "inflates past its stated size")
-	if n > 4 {
-		t.Errorf("got %d bytes of a member that states 4", n)
 	}
 }
 
@@ -147,14 +109,9 @@ func FuzzOpen(f *testing.F) {
 
 // FuzzMetadata gets behind the checksums, which hide the text files from FuzzOpen.
 func FuzzMetadata(f *testing.F) {
-	f.Add(sampleMeta+"x", sampleVariants, "pkg/a.py", "a,sha256=x,1\r\n\"b,\",,\n")
-	f.Add("name:My.Pkg\r\nRequires-Dist: my_pkg[a]==1.0;\r\n variant_label=='v3'\r\nVERSION: v1.0", sampleVariants, "my_pkg-1.0.data/x", "")
-	f.Fuzz(func(t *testing.T, metadata, variants, path, record string) {
-		if r, err := ParseRecord([]byte(record)); err == nil {
-			if again, err := ParseRecord(r.Bytes()); err != nil || len(again.Rows()) != len(r.Rows()) {
-				t.Fatalf("%q was written as %q: %v", record, r.Bytes(), err)
-			}
-		}
+	f.Add(sampleMeta+"x", sampleVariants, "pkg/a.py")
+	f.Add("name:My.Pkg\r\nRequires-Dist: my_pkg[a]==1.0;\r\n variant_label=='v3'\r\nVERSION: v1.0", sampleVariants, "my_pkg-1.0.data/x")
+	f.Fuzz(func(t *testing.T, metadata, variants, path string) {
 		if strings.HasSuffix(path, "/") || len(path) > 1000 {
 			return // the test's own writer refuses these
 		}

@@ -32,7 +32,7 @@ func TestPlainWheel(t *testing.T) {
 	}
 	var paths []string
 	for _, f := range w.Files {
-		paths = append(paths, strings.TrimPrefix(f.Path, "my_pkg-1.0.dist-info"))
+		paths = append(paths, strings.TrimPrefix(f.Name, "my_pkg-1.0.dist-info"))
 	}
 	wantPaths := []string{"_fast.py", "acme/inner.py", "my_pkg-stand-ins/acme/tool.py", "pkg.py", "my_pkg-stand-ins.pth", "/licenses/LICENSE", "/METADATA", "/WHEEL"}
 	if diff := cmp.Diff(wantPaths, paths); diff != "" {

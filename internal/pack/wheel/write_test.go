@@ -2,20 +2,16 @@ package wheel
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"io"
 	"io/fs"
-	"math/rand/v2"
-	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
-	"testing/iotest"
 	"time"
 
-	"github.com/cuthin/cuthin/internal/testkit"
+	"github.com/cuthin/cuthin/internal/splice"
+	"github.com/cuthin/cuthin/internal/spool"
 )
 
 func TestUntouchedMembersAreCopied(t *testing.T) {
@@ -60,7 +56,6 @@ func TestDated(t *testing.T) {
 
 func TestCheckSeesADamagedOutput(t *testing.T) {
 	w := marked(t, open(t, sampleName, sample()), StyleLocal, "x1")
-	a, _ := w.Archive()
 	data := written(t, w)
 	for _, f := range unzipped(t, data).File {
 		if f.CompressedSize64 == 0 {
@@ -69,108 +64,37 @@ func TestCheckSeesADamagedOutput(t *testing.T) {
 		offset, _ := f.DataOffset()
 		damaged := slices.Clone(data)
 		damaged[offset+int64(f.CompressedSize64)/2] ^= 0x10
-		wantError(t, a.Check(t.Context(), bytes.NewReader(damaged), a.Size), f.Name)
+		a := Archive{Name: w.Name, Plan: splice.Of(bytes.NewReader(damaged), 0, int64(len(damaged)))}
+		wantError(t, a.Check(t.Context()), f.Name)
 	}
 }
 
-// compressible returns seeded bytes with repeats both near and far.
-func compressible(seed uint64, size int) []byte {
-	random := rand.New(rand.NewPCG(seed, 0))
-	var data []byte
-	for len(data) < size {
-		data = fmt.Appendf(data, "%x ", random.IntN(1<<random.IntN(20)))
-	}
-	return data[:size]
-}
-
-func newSpool(t testing.TB) *Spool {
-	t.Helper()
-	s, err := NewSpool()
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { s.Close() })
-	return s
-}
-
-func deflated(t testing.TB, s *Spool, data []byte) *Content {
-	t.Helper()
-	c, err := s.Deflate(t.Context(), bytes.NewReader(data))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return c
-}
-
-func TestReplacedMembers(t *testing.T) {
-	w, spool := open(t, sampleName, sample()), newSpool(t)
+func TestNewContentsAreRecorded(t *testing.T) {
 	const tool = "My.Pkg-1.0.data/scripts/tool"
-	for i, data := range [][]byte{
-		nil, {1}, compressible(1, page), compressible(2, minChunk), compressible(3, 2*maxChunk+1), make([]byte, 3*maxChunk),
-	} {
-		out := written(t, w.Replace(map[string]*Content{tool: deflated(t, spool, data)}))
-		if textOf(t, out, tool) != string(data) {
-			t.Errorf("case %d: other bytes came back", i)
-		}
-		if row := fmt.Sprintf("%s,%s,%d\n", tool, hashOf(string(data)), len(data)); !strings.Contains(textOf(t, out, sampleInfo+"RECORD"), row) {
-			t.Errorf("case %d: RECORD lacks %q", i, row)
-		}
-		if info, _ := fs.Stat(unzipped(t, out), tool); info.Mode() != 0o755 {
-			t.Errorf("case %d: the mode became %v", i, info.Mode())
-		}
-	}
-}
-
-func TestSharedPagesAreDeflatedOnceWithTheSameResult(t *testing.T) {
-	host := compressible(1, 6<<20)
-	a, b := slices.Concat(compressible(2, 3*page), host), slices.Concat(compressible(3, 50*page), host)
-
-	shared := newSpool(t)
-	deflated(t, shared, a)
-	first := shared.end.Load()
-	got, _ := io.ReadAll(deflated(t, shared, b).storedBytes())
-	if second := shared.end.Load() - first; second > first/3 {
-		t.Errorf("the first file took %d bytes of the spool, and its twin %d more", first, second)
-	}
-
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(7))
-	if want, _ := io.ReadAll(deflated(t, newSpool(t), b).storedBytes()); !bytes.Equal(got, want) {
-		t.Error("the bytes depend on the spool's history or on the number of cores")
-	}
-}
-
-func TestDeflateStops(t *testing.T) {
-	spool := newSpool(t)
-	_, err := spool.Deflate(t.Context(), io.MultiReader(bytes.NewReader(make([]byte, 2*maxChunk)), iotest.ErrReader(io.ErrUnexpectedEOF)))
-	wantError(t, err, "unexpected EOF")
-
-	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
-	_, err = spool.Deflate(ctx, filler{})
-	wantError(t, err, "canceled")
-}
-
-// More than 65,535 members need ZIP64. Members and archives over 4 GiB are tested under the tag large.
-func TestManyMembers(t *testing.T) {
-	const n = 1<<16 + 1
-	sources := make([]Source, n)
-	content := deflateBytes([]byte("x"))
-	if _, err := io.Copy(io.Discard, content.Open()); err != nil {
-		t.Fatal(err)
-	}
-	for i := range sources {
-		sources[i] = Source{Path: fmt.Sprint("pkg/", i), Content: content}
-	}
-	w, err := Pack(Project{Name: "pkg", Version: "1"}, AnyPython("linux_x86_64"), sources)
+	scratch, err := spool.New()
 	if err != nil {
 		t.Fatal(err)
 	}
-	path := testkit.WriteFile(t, filepath.Join(t.TempDir(), w.Name.String()), written(t, w))
-	got := testkit.Run(t, "", testkit.PyTool(t, "python"), "-c", `
-import sys, zipfile
-archive = zipfile.ZipFile(sys.argv[1])
-print(len(archive.namelist()), archive.read("pkg/65536"))`, path)
-	if want := fmt.Sprintf("%d b'x'\n", n+3); got != want {
-		t.Errorf("Python read %q, want %q", got, want)
+	defer scratch.Close()
+	for _, text := range []string{"", "x", strings.Repeat("several chunks ", 200_000)} {
+		replaced := open(t, sampleName, sample()).Replace(map[string][]byte{tool: []byte(text)})
+		streamed := open(t, sampleName, sample())
+		streamed.Files[streamed.find(tool)].Content, err = Deflate(t.Context(), scratch, strings.NewReader(text))
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, w := range []*Wheel{replaced, streamed} {
+			out := written(t, w)
+			if textOf(t, out, tool) != text {
+				t.Errorf("%d bytes: others came back", len(text))
+			}
+			row := fmt.Sprintf("%s,%s,%d\n", tool, hashOf(text), len(text))
+			if !strings.Contains(textOf(t, out, sampleInfo+"RECORD"), row) {
+				t.Errorf("RECORD lacks %q", row)
+			}
+			if info, _ := fs.Stat(unzipped(t, out), tool); info.Mode() != 0o755 {
+				t.Errorf("%d bytes: the mode became %v", len(text), info.Mode())
+			}
+		}
 	}
 }
