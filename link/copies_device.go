@@ -90,16 +90,16 @@ func (b *batch) linkable(all []*batch) []*batch {
 func contestRuntime(batches []*batch) bool {
 	for _, b := range batches {
 		other := func(o *batch) bool { return o.linked && !slices.Equal(o.arch, b.arch) }
-		if b.linked && hasPTXAlone(b.arch) && slices.ContainsFunc(batches, other) {
+		if b.linked && isAllPTX(b.arch) && slices.ContainsFunc(batches, other) {
 			return true
 		}
 	}
 	return false
 }
 
-// hasPTXAlone reports whether one of the architectures gets PTX and no cubin.
-func hasPTXAlone(arch fatbin.List) bool {
-	return slices.ContainsFunc(arch, func(t fatbin.Target) bool { return !t.Cubin })
+// isAllPTX reports whether none of the architectures gets a cubin.
+func isAllPTX(arch fatbin.List) bool {
+	return !slices.ContainsFunc(arch, func(t fatbin.Target) bool { return t.Cubin })
 }
 
 // splitDeviceLink leaves batches in one link unless their copies differ. Then only those that are tied stay together.

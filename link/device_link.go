@@ -78,7 +78,7 @@ func (u *unit) addDeviceLink(d *deviceLink) (object string) {
 		step.Label += fmt.Sprintf(" (%d)", d.number)
 	}
 	// A link for PTX adds the device runtime even if nothing needs it. An LTO link fails without it.
-	lto := u.LTO && slices.ContainsFunc(d.arch, func(t fatbin.Target) bool { return t.Cubin })
+	lto := u.LTO && !isAllPTX(d.arch)
 	needsMore := func(file string) bool { return !u.separation.SelfContained[file] }
 	if !lto && (d.number != 0 || !slices.ContainsFunc(d.inputs, needsMore)) {
 		step.Args = append(step.Args, "--cudadevrt=none")

@@ -120,11 +120,6 @@ func (u *unit) explainLink(output string) string {
 	symbol := capture("multiple definition of [`'](.+?)'|duplicate symbol: (.+)|LNK2005: (.+) already defined", output)
 	if symbol != "" {
 		if len(u.Groups) > 0 && glue.MatchString(symbol) && strings.Contains(symbol, "_cuda_device_runtime_") {
-			if u.LTO {
-				return "a library can hold the device runtime only once, and two device links took it: " +
-					"with lto = true, each link for both cubins and another architecture's PTX does; " +
-					"set lto = false, and give files whose kernels launch kernels the same arch"
-			}
 			return "kernels launch kernels in files with different architectures, and a library can hold the device runtime only once; " +
 				"give those files the same arch, or put them in two libraries"
 		}
