@@ -101,7 +101,7 @@ func Thin(ctx context.Context, path string, opts Options) (*Result, error) {
 }
 
 // openPackage opens a path that is to be thinned or verified. The caller must close it.
-var openPackage = func(ctx context.Context, src pack.Source) (*pack.Opened, error) {
+func openPackage(ctx context.Context, src pack.Source) (*pack.Opened, error) {
 	in, err := formats.Open(ctx, src)
 	if err != nil {
 		return nil, err

@@ -151,6 +151,7 @@ func (r rules) version(ctx context.Context, input *thin.Input, opts thin.Options
 }
 
 // isNeedless reports whether no driver could take a loose file for any of the targets.
+// It is a variable so that a test can make it wrong.
 var isNeedless = func(codes []fatbin.Entry, opts thin.Options) bool {
 	return len(codes) == 1 && opts.Keep == nil && len(opts.Targets.Needs(codes)) == 0 && !(opts.KeepPTX && codes[0].Kind == fatbin.PTX)
 }

@@ -49,8 +49,11 @@ func prepare(ctx context.Context, opts Options, open func() (*pack.Opened, *pack
 	}
 }
 
+// rewritePackage is a variable so that a test can plant faults in what is written.
+var rewritePackage = pack.Package.Rewrite
+
 func (r *run) rewrite(ctx context.Context) (err error) {
-	r.drafts, err = r.in.Rewrite(ctx, r.job)
+	r.drafts, err = rewritePackage(r.in.Package, ctx, r.job)
 	if faults, ok := errors.AsType[pack.Faults](err); ok {
 		return r.refuse(faults)
 	}
