@@ -23,7 +23,6 @@ var unopened = []struct {
 }{
 	{"!<arch>\ndebian-binary", "", "a Debian package, which is not opened; unpack it with dpkg-deb -x"},
 	{"\xed\xab\xee\xdb", "", "an RPM package, which is not opened; unpack it with rpm2cpio and cpio"},
-	{"", ".conda", "a conda package, which is not opened; unpack it with cph extract, or name the environment that it is installed in"},
 	{"\xfd7zXZ\x00", "", "compressed with xz, which is not opened; unpack it with xz -d"},
 	{"BZh91AY&SY", "", "compressed with bzip2, which is not opened; unpack it with bzip2 -d"},
 	{"7z\xbc\xaf\x27\x1c", "", "a 7-Zip archive, which is not opened; unpack it with 7z x"},
@@ -35,7 +34,7 @@ var unopened = []struct {
 }
 
 // nestedEndings name the packages that cuthin opens, but not within another.
-var nestedEndings = strings.Fields(".whl .zip .jar .war .nupkg .egg .tar .tgz .tar.gz .tar.zst .tzst /oci-layout")
+var nestedEndings = strings.Fields(".whl .conda .zip .jar .war .nupkg .egg .tar .tgz .tar.gz .tar.zst .tzst /oci-layout")
 
 // Unopened returns, for a package that cuthin never looks into, what it is and
 // how to unpack it, as words that can follow "it is". For any other file it returns "".

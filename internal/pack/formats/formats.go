@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/cuthin/cuthin/internal/pack"
+	"github.com/cuthin/cuthin/internal/pack/conda"
 	"github.com/cuthin/cuthin/internal/pack/dir"
 	"github.com/cuthin/cuthin/internal/pack/oci"
 	"github.com/cuthin/cuthin/internal/pack/stack"
@@ -14,6 +15,7 @@ import (
 
 // list has each format before the one that it is built on. The last takes anything.
 var list = []pack.Format{
+	conda.Format,
 	oci.Format,
 	dir.Format,
 	stack.Tarball,
