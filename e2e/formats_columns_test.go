@@ -15,6 +15,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/klauspost/compress/zstd"
 )
 
 // A packedFile is what every format can say of a file or a symbolic link.
@@ -73,6 +75,7 @@ type formatColumn struct {
 
 	inPlace          bool   // thin gets --in-place and a copy of the input, and not -o
 	goesOnPastDamage bool   // the other files are thinned, although one fails
+	hasChannels      bool   // --each writes a channel, and not a folder for each GPU
 	hasNoLinks       bool   // it cannot hold a symbolic link
 	recordsFolder    string // where a row's records go, if the top is for the package's own
 }
@@ -84,6 +87,7 @@ var formatColumns = []formatColumn{
 	{name: "tgz", fileName: "app.tar.gz", pack: packTar("gzip"), unpack: unpackTar},
 	{name: "zip", fileName: "app.zip", pack: packZIP, unpack: unpackZIP},
 	{name: "wheel", fileName: tableWheel, pack: packWheel, unpack: unpackWheel, hasNoLinks: true, recordsFolder: "env/"},
+	{name: "conda", fileName: tableConda + ".conda", pack: packConda, unpack: unpackConda, hasChannels: true, recordsFolder: "env/"},
 	{name: "oci", fileName: "image", pack: packLayout, unpack: unpackLayout},
 	{name: "docker-archive", fileName: "saved.tar", pack: packDockerArchive, unpack: unpackDockerArchive},
 }
@@ -234,6 +238,57 @@ func unpackWheel(r imageRig, path string) fileSet {
 	files := all.without(wheelInfo(fileSet{}).names()...)
 	for name, want := range wheelInfo(files) {
 		r.equal("the wheel's own "+name, all[name], want)
+	}
+	return files
+}
+
+const (
+	tableConda      = "demo-1.0-h1_0"
+	tableCondaIndex = `{"name": "demo", "version": "1.0", "build": "h1_0", "build_number": 0, "depends": [], "subdir": "noarch", "noarch": "generic"}`
+)
+
+func packConda(r imageRig, path string, files fileSet) {
+	info := condaInfoListing("info/paths.json", files).with(fileSet{"info/index.json": {Data: tableCondaIndex}})
+	r.writeConda(path, tableConda, files, info)
+}
+
+func (r imageRig) writeConda(path, stem string, files, info fileSet) {
+	entries := fileSet{
+		"metadata.json":             {Data: `{"conda_pkg_format_version": 2}`},
+		"pkg-" + stem + ".tar.zst":  {Data: compressedWith("zstd", r.tarOfFiles(files))},
+		"info-" + stem + ".tar.zst": {Data: compressedWith("zstd", r.tarOfFiles(info))},
+	}
+	r.writeStoredZIP(path, entries)
+}
+
+func (r imageRig) writeStoredZIP(path string, files fileSet) {
+	var out strings.Builder
+	archive := zip.NewWriter(&out)
+	for _, name := range files.names() {
+		member, err := archive.CreateHeader(&zip.FileHeader{Name: name, Modified: packedTime})
+		r.must(err)
+		_, err = io.WriteString(member, files[name].Data)
+		r.must(err)
+	}
+	r.must(archive.Close())
+	r.write(path, out.String())
+}
+
+// condaPart unpacks "pkg" or "info" of a package whose file is rightly named.
+func (r imageRig) condaPart(path, part string) fileSet {
+	stored := unpackZIP(r, path)[part+"-"+strings.TrimSuffix(filepath.Base(path), ".conda")+".tar.zst"]
+	stream, err := zstd.NewReader(strings.NewReader(stored.Data))
+	r.must(err)
+	defer stream.Close()
+	plain, err := io.ReadAll(stream)
+	r.must(err)
+	return r.filesOfTar(string(plain))
+}
+
+func unpackConda(r imageRig, path string) fileSet {
+	files, info := r.condaPart(path, "pkg"), r.condaPart(path, "info")
+	for name, want := range condaInfoListing("info/paths.json", files) {
+		r.equal("the package's own "+name, info[name], want)
 	}
 	return files
 }

@@ -109,6 +109,12 @@ func (c formatCell) eachEqualsSeparateRuns() {
 		return
 	}
 	c.command(0, "thin", c.at("in"), "--arch 80,90 --each -o each")
+	if c.hasChannels {
+		c.command(0, "thin", c.at("in"), "--arch 90 -o separate")
+		c.command(0, "thin", c.at("in"), "--arch 80 -o separate")
+		c.equal("the channel", c.channelFiles("each"), c.channelFiles("separate"))
+		return
+	}
 	for _, gpu := range []string{"sm_80", "sm_90"} {
 		c.thin(0, "in", gpu, "--arch "+gpu)
 		c.equal("the output for "+gpu, c.snapshot("each/"+gpu), c.snapshot(gpu))

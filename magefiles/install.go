@@ -63,6 +63,9 @@ func Corpus(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := installConda(ctx, "corpus/conda", "conda"); err != nil {
+		return err
+	}
 	const archive = "node-llama-cpp-win-x64-cuda-3.21.1.tgz"
 	return install("corpus/llama", archive, func(dir string) error {
 		err := os.MkdirAll(dir, 0o777)

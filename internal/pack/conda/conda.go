@@ -52,6 +52,8 @@ type condaPackage struct {
 	entries  []int
 	archives []tar.Archive
 	index    index
+	// placeholders holds them by the names of the files.
+	placeholders map[string]string
 }
 
 // read reads a package's envelope and its index.
@@ -77,7 +79,7 @@ func read(ctx context.Context, src *pack.Source, r io.ReaderAt, size int64) (p *
 	}
 	info := &p.archives[1]
 	info.Texts = []string{indexFile}
-	if p.index, err = readIndex(ctx, *info); err != nil {
+	if err := p.readInfo(ctx, *info); err != nil {
 		return nil, err
 	}
 	for k, part := range parts {
@@ -88,22 +90,27 @@ func read(ctx context.Context, src *pack.Source, r io.ReaderAt, size int64) (p *
 	return p, nil
 }
 
-func readIndex(ctx context.Context, info tar.Archive) (index, error) {
+func (p *condaPackage) readInfo(ctx context.Context, info tar.Archive) error {
 	var text []byte
 	err := info.Walk(ctx, nil, func(m *pack.Member) (err error) {
-		if m.Name == indexFile && info.IsText(m) {
+		switch {
+		case !info.IsText(m):
+		case m.Name == indexFile:
 			text, err = m.Text()
+		case m.Name == "info/paths.json":
+			var paths []byte
+			paths, err = m.Text()
+			p.placeholders = placeholdersIn(paths)
 		}
 		return err
 	})
 	if err != nil {
-		return index{}, err
+		return err
 	}
-	x, err := parseIndex(text)
-	if err != nil {
-		return x, fmt.Errorf("%s is missing or damaged: %w; download or build the package again", indexFile, err)
+	if p.index, err = parseIndex(text); err != nil {
+		return fmt.Errorf("%s is missing or damaged: %w; download or build the package again", indexFile, err)
 	}
-	return x, nil
+	return nil
 }
 
 // Walk implements [pack.Package].

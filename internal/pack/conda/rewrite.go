@@ -100,6 +100,13 @@ func (p *condaPackage) thin(ctx context.Context, job *pack.Job, keepsBuild bool)
 	installed.Wants = func(m *pack.Member, head []byte) bool {
 		return !strings.HasPrefix(m.Name, "info/") && job.Wants(m, head)
 	}
+	installed.Decide = func(ctx context.Context, m *pack.Member, contents io.ReaderAt) *pack.Decision {
+		d := job.Decide(ctx, m, contents)
+		if err := checkInstalled(ctx, d, contents, p.placeholders[m.Name]); err != nil {
+			return pack.Failed(m, err)
+		}
+		return d
+	}
 	w, err := stack.NewRewriter(p.src, &installed, p.archives[0].Size+p.archives[1].Size, make([]tar.Compression, len(job.Outputs)))
 	if err != nil {
 		return nil, nil, err
