@@ -14,11 +14,11 @@ import (
 
 // Thin is cuthin thin.
 type Thin struct {
-	Path    string   `arg:"" help:"A library, program, object or fatbin, a folder, an archive, or a container image."`
+	Path    string   `arg:"" help:"A library, program, object or fatbin, a folder, an archive, a conda package, or a container image."`
 	Arch    []string `sep:"none" placeholder:"LIST" help:"The GPUs to serve, as in sm_86, \"8.0;9.0\" or \"GTX 1060\", or native for this machine's."`
 	Output  string   `short:"o" placeholder:"OUT" help:"The file or folder to write. An image may go to oci:DIR[:TAG], docker-archive:FILE or docker://REGISTRY/NAME:TAG."`
 	InPlace bool     `help:"Replace the input. The GPUs must then be named with --arch."`
-	Each    bool     `help:"Write OUT/sm_XX/NAME for each GPU, instead of one output for all. For oci: and docker://, add -sm_XX to the tag."`
+	Each    bool     `help:"Write OUT/sm_XX/NAME for each GPU, instead of one output for all. For oci: and docker://, add -sm_XX to the tag. For a conda package, OUT is a channel."`
 	DryRun  bool     `help:"Print the sizes and write nothing."`
 	Implib  string   `placeholder:"LIB" help:"Check that this is the DLL's import library, and put a matching one beside each output."`
 
@@ -38,6 +38,7 @@ Examples:
 	cuthin thin libxgboost.so --arch H100 -o small/libxgboost.so
 	cuthin thin libblur.so --arch 8.0,9.0 --each -o variants
 	cuthin thin .venv/lib --arch native --in-place
+	cuthin thin blur-1.0-0.conda --arch 8.0,9.0 --each -o channel
 	cuthin thin docker://registry.example/serve:1.0 --arch H100 -o oci:serve:1.0-h100`
 }
 
