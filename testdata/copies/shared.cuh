@@ -1,13 +1,13 @@
-// Both sources include this, with another VALUE. All but the last two functions have the same names in both.
+// Both sources include this, with another COPY_VALUE. All but the last two functions have the same names in both.
 #include "run.cuh"
 
 using Kernel = void (*)(int *);
 
-template <class T> __global__ void templated(T *p) { *p = VALUE; }
+template <class T> __global__ void templated(T *p) { *p = COPY_VALUE; }
 
-static __global__ void unshared(int *p) { *p = VALUE + 1; }
+static __global__ void unshared(int *p) { *p = COPY_VALUE + 1; }
 
-inline __device__ __noinline__ int value() { return VALUE + 2; }
+inline __device__ __noinline__ int value() { return COPY_VALUE + 2; }
 template <class T> __global__ void calling(T *p) { *p = value(); }
 
 // The host's linker would merge these too.
