@@ -54,10 +54,13 @@ func (r folderRig) link(old, name string) {
 	r.must(os.Link(r.path(old), r.path(name)))
 }
 
+// ownCache is the environment that keeps cuthin out of the user's cache, where thinning in place may leave notes.
+func (r folderRig) ownCache() []string { return []string{"XDG_CACHE_HOME=" + r.dir + "-cache"} }
+
 // cuthin runs the words of line, which must end with the given exit code.
 func (r folderRig) cuthin(code int, line string) testkit.Result {
 	r.Helper()
-	result := testkit.Try(r, r.dir, nil, testkit.Cuthin(r), strings.Fields(line)...)
+	result := testkit.Try(r, r.dir, r.ownCache(), testkit.Cuthin(r), strings.Fields(line)...)
 	if result.Code != code {
 		r.Fatalf("cuthin %s: exit %d, want %d\n%s%s", line, result.Code, code, result.Stdout, result.Stderr)
 	}

@@ -215,7 +215,7 @@ func (r imageRig) layout(name string) ociLayout { return ociLayout{r.T, r.path(n
 // try runs the words of line with a program.
 func (r imageRig) try(program, line string, env ...string) testkit.Result {
 	env = append(env, "DOCKER_CONFIG="+r.path("docker"), "REGISTRY_AUTH_FILE="+r.path("docker/config.json"))
-	return testkit.Try(r, r.dir, env, program, strings.Fields(line)...)
+	return testkit.Try(r, r.dir, append(r.ownCache(), env...), program, strings.Fields(line)...)
 }
 
 func (r imageRig) expect(code int, program, line string) testkit.Result {
