@@ -77,8 +77,9 @@ type Evidence struct {
 
 	// The rest is for a [Draft] alone. CRC stands for contents that were read once and not kept.
 	CRC *uint32
-	// Stored, if set, is the compressed contents.
-	Stored *io.SectionReader
+	// Stored, if set, is the compressed contents. StoredAs is what their header says of them, such as a method and a CRC.
+	Stored   *io.SectionReader
+	StoredAs [2]uint32
 	// Decision is what was decided about a member of the input.
 	Decision *Decision
 }

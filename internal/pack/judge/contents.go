@@ -28,7 +28,7 @@ func (e OriginalError) Unwrap() error { return e.error }
 // isNeedless reports whether a file is a cubin or PTX that none of the GPUs can run.
 func (j *judge) isNeedless(ctx context.Context, m *pack.Member) bool {
 	if j.output != noDraft {
-		return m.Decision.In(j.output).Removed
+		return j.mayRemove && m.Decision.In(j.output).Removed
 	}
 	contents, err := m.Load(ctx, pack.MayHoldCode)
 	if err != nil {
@@ -116,7 +116,10 @@ func checkVersion(ctx context.Context, m *pack.Member, want pack.Version) error 
 
 // isStoredAlike reports whether two members have the same compressed bytes, and say the same of them.
 func isStoredAlike(a, b *pack.Member) bool {
-	if a.Stored == nil || b.Stored == nil || a.Stored.Size() != b.Stored.Size() || a.Size != b.Size || a.Hash != b.Hash {
+	if a.Stored == nil || b.Stored == nil || a.Stored.Size() != b.Stored.Size() {
+		return false
+	}
+	if a.StoredAs != b.StoredAs || a.Size != b.Size || a.Hash != b.Hash {
 		return false
 	}
 	at, err := splice.FirstDifference(a.Stored, 0, b.Stored, 0, a.Stored.Size())

@@ -168,11 +168,14 @@ func (a *attempt) run(ctx context.Context) error {
 		wanted = append(wanted, a.wanted(l))
 		isStale = isStale || !l.written.equal(a.wanted(l))
 	}
-	if isStale {
-		a.settled = wanted
-		return errAgain
+	switch {
+	case !isStale:
+		return nil
+	case slices.EqualFunc(a.settled, wanted, texts.equal): // another attempt would go the same way
+		return fmt.Errorf("%s: a record did not come out as it was to be written; nothing was published", a.src.Path)
 	}
-	return nil
+	a.settled = wanted
+	return errAgain
 }
 
 func (a *attempt) addLayer(ctx context.Context, position int) error {

@@ -95,6 +95,7 @@ func (e *Entry) Member(archive string, position int) *pack.Member {
 		Open: func() (io.ReadCloser, error) { return e.Open(), nil },
 	}
 	m.Stored = e.Stored()
+	m.StoredAs = [2]uint32{uint32(e.Method), e.crc}
 	m.About = e.permissions().String()
 	m.Optional = IsSignature(e.Name)
 	if strings.EqualFold(e.Name, jarManifest) {
