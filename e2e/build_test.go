@@ -126,7 +126,7 @@ func TestBuildWritesCompileCommands(t *testing.T) {
 
 func TestBuildDryRunNeedsNoTools(t *testing.T) {
 	t.Parallel()
-	p := copyBuildProject(t, "example", "example", "")
+	p := copyBuildProject(t, "small", "small", "")
 	p.env = []string{"PATH=", "CUDA_PATH=", "CONDA_PREFIX=", "XDG_CACHE_HOME=" + p.path("cache")}
 	for target, wants := range map[string][]string{
 		"linux":   {"-gencode=arch=compute_90,code=sm_90", " -rdc=true ", " -dlink ", "g++ -shared", "-lcudart_static"},

@@ -31,7 +31,7 @@ func TestLoadersOnGPU(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	p := copyBuildProject(t, "example", "example", filepath.Dir(filepath.Dir(nvcc)))
+	p := copyBuildProject(t, "small", "small", filepath.Dir(filepath.Dir(nvcc)))
 	p.cuthin("release", "--arch", gpu+","+other)
 	hosts := [][]string{
 		{p.cc(testkit.Path(t, "testdata", "loaders", "spike.c"), "-Iinclude", "-Idist")},

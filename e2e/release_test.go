@@ -45,7 +45,7 @@ func (p *buildProject) distFiles() (files []string) {
 
 func TestReleaseExample(t *testing.T) {
 	t.Parallel()
-	p := copyBuildProject(t, "example", "a", testkit.CUDA(t, "12.9"))
+	p := copyBuildProject(t, "small", "a", testkit.CUDA(t, "12.9"))
 	table := p.cuthin("release")
 	p.equal("files", p.distFiles(), []string{"SHA256SUMS", "blur_loader.h", "blur_loader.py", "fat/libblur.so",
 		"release.json", "sm_75/libblur.so", "sm_80/libblur.so", "sm_90/libblur.so"})
@@ -77,7 +77,7 @@ func TestReleaseExample(t *testing.T) {
 	}
 
 	// The same bytes from another folder, run from elsewhere, with the manifest as Notepad saves it.
-	q := copyBuildProject(t, "example", "mes projets/éß 中 $x", p.cuda)
+	q := copyBuildProject(t, "small", "mes projets/éß 中 $x", p.cuda)
 	q.edit("cuthin.toml", `["sm_75", "sm_80", "sm_90"]`, "[7.5, 8.0, 90]")
 	q.write("cuthin.toml", "\ufeff"+strings.ReplaceAll(q.read("cuthin.toml"), "\n", "\r\n"))
 	p.cuthin("release", "-f", q.path("cuthin.toml"), "--jobs", "8")

@@ -12,11 +12,11 @@ import (
 	"github.com/cuthin/cuthin/internal/testkit"
 )
 
-// wheelExample copies testdata/wheel, with the example whose sources it builds.
+// wheelExample copies testdata/wheel, with the small project whose sources it builds.
 func wheelExample(t testing.TB, cuda string) *buildProject {
 	t.Helper()
 	p := copyBuildProject(t, "wheel", "wheel", cuda)
-	if err := os.CopyFS(p.path("../example"), os.DirFS(testkit.Path(t, "testdata", "example"))); err != nil {
+	if err := os.CopyFS(p.path("../small"), os.DirFS(testkit.Path(t, "testdata", "small"))); err != nil {
 		t.Fatal(err)
 	}
 	return p
