@@ -56,7 +56,7 @@ func TestAnotherRunTakesNothingFromAWriter(t *testing.T) {
 		r.thin(meanwhile + " --arch 80")
 		root := source.Roots[0]
 		same := map[v1.Hash]*oci.Image{root.Digest: root.Image.WithLayers(root.Image.Layers)}
-		r.must(writer.Add(t.Context(), ref, root.Rebuilt("", same)))
+		r.must(writer.Add(t.Context(), ref, root.Rebuilt("", same, false)))
 		r.must(writer.Commit(t.Context()))
 		writer.Close()
 		r.equal("the tags", r.run("umoci", "list --layout "+output), "v1\nslow\n")

@@ -37,7 +37,10 @@ func (s *Source) others() (others []string) {
 	for _, image := range saved {
 		for _, name := range image.RepoTags {
 			hasName := func(n *Node) bool {
-				return slices.ContainsFunc(n.Names, func(own string) bool { return sameName(own, name) })
+				return slices.ContainsFunc(n.Names, func(own string) bool {
+					isPlatforms := func(platform *Node) bool { return n.nameInList(own, platform) == name }
+					return sameName(own, name) || slices.ContainsFunc(manifests(n), isPlatforms)
+				})
 			}
 			if s.Ref.Tag == "" && !slices.ContainsFunc(s.Roots, hasName) {
 				others = append(others, "the name "+phrase.Name(name))

@@ -76,12 +76,23 @@ func (p images) namedPlace(job *pack.Job) (Ref, error) {
 func (p images) placeFor(ref Ref, destination, gpu string) Ref {
 	switch {
 	case gpu == "":
+		return ref
 	case ref.Transport == "":
 		ref.Path = filepath.Join(destination, gpu, filepath.Base(safefile.RealPath(p.source.Ref.Path)))
 	case ref.Form == Archive:
 		ref.Path = filepath.Join(filepath.Dir(ref.Path), gpu, filepath.Base(ref.Path))
 	default:
 		ref.Tag = cmp.Or(ref.Tag, p.source.Roots[0].Tag)
+		return ref.WithSuffix(gpu)
+	}
+	// Loading an archive must not take the fat image's name, or another GPU's.
+	switch {
+	case ref.Form != Archive:
+	case ref.Tag == "":
+		ref.suffix = "-" + gpu
+	case ref.Transport == "docker-archive":
+		ref.Tag = withTag(ref.Tag) + "-" + gpu
+	default:
 		ref = ref.WithSuffix(gpu)
 	}
 	return ref

@@ -33,6 +33,8 @@ type Ref struct {
 	Transport string
 
 	remote name.Reference
+	// suffix is added to the names that the images have already, if Tag is not set.
+	suffix string
 }
 
 // refName is the grammar of a name in a layout.
@@ -120,4 +122,12 @@ func (r Ref) WithSuffix(suffix string) Ref {
 		r.Tag += "-" + suffix
 	}
 	return r
+}
+
+// withTag returns an image's name with the tag that Docker lets one leave out.
+func withTag(text string) string {
+	if strings.Contains(text[strings.LastIndex(text, "/")+1:], ":") {
+		return text
+	}
+	return text + ":" + name.DefaultTag
 }

@@ -46,6 +46,9 @@ func (p images) Rewrite(ctx context.Context, job *pack.Job) ([]*pack.Draft, erro
 		return nil, err
 	}
 	all := manifests(p.source.Roots...)
+	if compression == "" && outputs[0].ref.Form == Archive {
+		compression = evenCompression(all)
+	}
 	w, err := stack.NewRewriter(p.src, job, storedSize(all), slices.Repeat([]tar.Compression{compression}, len(outputs)))
 	if err != nil {
 		return nil, err
@@ -75,6 +78,9 @@ func (p images) Rewrite(ctx context.Context, job *pack.Job) ([]*pack.Draft, erro
 	var published error
 	for i, o := range outputs {
 		o.rebuild(i, p.source, results)
+		if notice := formatNotice(o.roots); notice != "" {
+			o.Say(p.src.Path, "%s", notice)
+		}
 		o.Before = p.before(results)
 		o.After = p.after(i, o.roots, results)
 		o.Commit = func(ctx context.Context) error {
@@ -166,7 +172,6 @@ func (o *output) rebuild(i int, source *Source, results []thinned) {
 		image.Label.BeforeStamps = t.beforeStamps
 		byManifest[t.original.Digest] = image
 		originals = append(originals, old)
-		images = append(images, image)
 	}
 
 	gpus := o.Targets.GPUs()
@@ -174,7 +179,10 @@ func (o *output) rebuild(i int, source *Source, results []thinned) {
 		gpus = earlier // keeping all that is left brings back no GPU
 	}
 	for _, root := range source.Roots {
-		o.roots = append(o.roots, root.Rebuilt(strings.Join(phrase.Strings(gpus), ","), byManifest))
+		o.roots = append(o.roots, root.Rebuilt(strings.Join(phrase.Strings(gpus), ","), byManifest, source.needsOCI(o.ref)))
+	}
+	for _, n := range manifests(o.roots...) {
+		images = append(images, n.Image)
 	}
 	o.Parts = func() []pack.Part { return parts }
 	o.Image = &pack.ImageTotals{

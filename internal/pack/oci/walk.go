@@ -1,13 +1,13 @@
 package oci
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -124,8 +124,8 @@ func (p images) walk(roots []*Node, visit func(*pack.Member) error, walkLayer la
 			var compression tar.Compression
 			compression, err = walkLayer(i, position, layer)
 			position++
-			if err == nil && (layerTypes[compression] != cmp.Or(ociTypes[layer.MediaType], layer.MediaType) || len(layer.URLs) > 0) {
-				err = visit(flaw("a %s layer that is said to be %s, at %q", compression, cmp.Or(ociTypes[layer.MediaType], layer.MediaType), layer.URLs))
+			if said := layerType(layer.MediaType, false); err == nil && (layerTypes[compression] != said || len(layer.URLs) > 0) {
+				err = visit(flaw("a %s layer that is said to be %s, at %q", compression, said, layer.URLs))
 			}
 		}
 		if err != nil {
@@ -140,6 +140,9 @@ func flaw(format string, args ...any) *pack.Member {
 	return &pack.Member{Kind: pack.Other, Name: fmt.Sprintf(format, args...), Evidence: pack.Evidence{Optional: true}}
 }
 
+// gpuSuffix matches what a tag gains when there is an output for each GPU.
+var gpuSuffix = regexp.MustCompile(`(-sm_[0-9]+[a-z]?)+$`)
+
 func describeRoots(roots []*Node) (members []*pack.Member) {
 	var distinct []*Node
 	for _, root := range roots {
@@ -149,7 +152,7 @@ func describeRoots(roots []*Node) (members []*pack.Member) {
 	}
 	for _, root := range distinct {
 		if len(distinct) > 1 {
-			members = append(members, setting("the image "+root.Tag, nil))
+			members = append(members, setting("the image "+gpuSuffix.ReplaceAllString(root.Tag, ""), nil))
 		}
 		members = append(members, root.describe()...)
 	}
@@ -194,5 +197,27 @@ func (n *Node) describe() (members []*pack.Member) {
 	if rootfs, ok := config["rootfs"].(map[string]any); ok {
 		rootfs["diff_ids"] = len(n.Image.Layers)
 	}
+	if cache, ok := config[inlineCacheKey]; ok {
+		member := flaw("%s: BuildKit's inline cache", n.Image.Platform)
+		member.About = string(encode(cache))
+		members = append(members, member)
+		delete(config, inlineCacheKey)
+	}
+	forgetOwnLabels(config)
 	return append(members, setting(n.Image.Platform+": the manifest", fields), setting(n.Image.Platform+": the configuration, or its number of layers", config))
+}
+
+// forgetOwnLabels takes out of a config the labels that thinning sets, and what is empty without them.
+func forgetOwnLabels(config map[string]any) {
+	settings, _ := config["config"].(map[string]any)
+	labels, _ := settings["Labels"].(map[string]any)
+	for _, key := range ownKeys {
+		delete(labels, key)
+	}
+	if len(labels) == 0 {
+		delete(settings, "Labels")
+	}
+	if len(settings) == 0 {
+		delete(config, "config")
+	}
 }

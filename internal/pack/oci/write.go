@@ -141,6 +141,14 @@ func (w *Writer) explain(err error) error {
 // names returns the root's tag in a layout, and the names that Docker is to know it by.
 func (t tagged) names() (tag string, names []string) {
 	switch {
+	case t.ref.suffix != "":
+		for _, name := range t.Names {
+			names = append(names, withTag(name)+t.ref.suffix)
+		}
+		if t.Tag != "" {
+			tag = t.Tag + t.ref.suffix
+		}
+		return tag, names
 	case t.ref.Tag == "":
 		return t.Tag, t.Names
 	case t.ref.Transport == "docker-archive":

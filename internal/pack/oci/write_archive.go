@@ -1,6 +1,7 @@
 package oci
 
 import (
+	gotar "archive/tar"
 	"bytes"
 	"cmp"
 	"context"
@@ -8,7 +9,9 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -72,6 +75,9 @@ func (s *archiveSink) write(ctx context.Context, w io.Writer, roots []tagged, ne
 			return err
 		}
 	}
+	if err := writeFolders(w, needed); err != nil {
+		return err
+	}
 	for _, digest := range needed {
 		if err := cmp.Or(ctx.Err(), s.moveBlob(w, digest)); err != nil {
 			return err
@@ -79,6 +85,24 @@ func (s *archiveSink) write(ctx context.Context, w io.Writer, roots []tagged, ne
 	}
 	_, err := w.Write(make([]byte, 1024)) // the end of an archive
 	return err
+}
+
+// writeFolders adds the folders that the blobs lie in. Apptainer does not make one that has no entry.
+func writeFolders(w io.Writer, blobs []v1.Hash) error {
+	folders := []string{"blobs/"}
+	for _, digest := range blobs {
+		folders = append(folders, "blobs/"+digest.Algorithm+"/")
+	}
+	for _, name := range slices.Compact(folders) {
+		header, err := tar.Encode(&tar.Header{Typeflag: gotar.TypeDir, Name: name, Mode: 0o755, ModTime: time.Unix(0, 0)})
+		if err == nil {
+			_, err = w.Write(header)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // moveBlob frees each blob's room as it goes, so that the disk never holds the image twice.
@@ -100,23 +124,52 @@ func writeMember(w io.Writer, name string, contents io.Reader, size int64) error
 	return err
 }
 
-// savedImages lists one platform of each root, which is all that the old list has room for.
+// evenCompression returns the compression that all layers must be given in an archive, or "" if they may keep
+// their own. go-containerregistry, which crane and Apptainer read with, takes all to be plain if the first is.
+func evenCompression(all []*Node) tar.Compression {
+	isCompressed := func(l *Layer) bool { return layerType(l.MediaType, false) != layerTypes[tar.Plain] }
+	for _, n := range all {
+		layers := n.Image.readable()
+		switch {
+		case slices.IndexFunc(layers, isCompressed) < 1:
+		case n.Image.hasZstd():
+			return tar.Zstd
+		default:
+			return tar.Gzip
+		}
+	}
+	return ""
+}
+
+// savedImages returns the old list of images.
 func savedImages(roots []tagged) (saved []savedImage) {
 	for _, root := range roots {
-		all := manifests(root.Node)
-		image := all[max(0, slices.IndexFunc(all, func(n *Node) bool { return n.Image.Platform == "linux/amd64" }))].Image
-		one := savedImage{Config: blobName(image.config.Digest), Layers: []string{}}
-		for _, layer := range image.Layers {
-			one.Layers = append(one.Layers, blobName(layer.Digest))
-		}
-		i := slices.IndexFunc(saved, func(other savedImage) bool { return other.Config == one.Config })
-		if i < 0 {
-			i, saved = len(saved), append(saved, one)
-		}
 		_, names := root.names()
-		for _, name := range names {
-			saved[i].RepoTags = append(saved[i].RepoTags, fullName(name))
+		for _, n := range manifests(root.Node) {
+			one := savedImage{Config: blobName(n.Image.config.Digest), Layers: []string{}}
+			for _, layer := range n.Image.Layers {
+				one.Layers = append(one.Layers, blobName(layer.Digest))
+			}
+			i := slices.IndexFunc(saved, func(other savedImage) bool { return other.Config == one.Config })
+			if i < 0 {
+				i = len(saved)
+				saved = append(saved, one)
+			}
+			for _, name := range names {
+				saved[i].RepoTags = append(saved[i].RepoTags, root.nameInList(name, n))
+			}
 		}
 	}
 	return saved
+}
+
+var notInTag = regexp.MustCompile(`[^\w.]+`)
+
+// nameInList returns what the old list calls one platform of a root. The list knows no platforms,
+// so among several none gets the root's own name, which every host would then run.
+func (n *Node) nameInList(name string, platform *Node) string {
+	if len(manifests(n)) == 1 {
+		return fullName(name)
+	}
+	return fullName(name) + "-" + notInTag.ReplaceAllString(strings.TrimPrefix(platform.Image.Platform, "linux/"), "-")
 }

@@ -69,8 +69,9 @@ func (r *reading) feed(ctx context.Context, line *pack.Line) error {
 	in.Listing = r.layer.listing
 	r.layer.Compression = in.Compression
 	for i, asked := range r.compressions {
-		// A lone archive takes the compression of its name even if nothing in it changes.
-		if !r.archive.Layered && asked != "" && asked != in.Compression {
+		// A lone archive takes the compression of its name even if nothing in it changes. So does a layer that has none,
+		// since some readers of saved images judge all layers by the first.
+		if (!r.archive.Layered || in.Compression == tar.Plain) && asked != "" && asked != in.Compression {
 			if err := r.begin(ctx, i, 0); err != nil {
 				return err
 			}
