@@ -83,6 +83,9 @@ func (a *Archive) readEnd(r io.ReaderAt, size int64) (directory string, start in
 	a.comment = string(tail[at+endSize:]) // with whatever follows it
 	count = uint64(le.Uint16(tail[at+10:]))
 	length, offset := uint64(le.Uint32(tail[at+12:])), uint64(le.Uint32(tail[at+16:]))
+	if le.Uint16(tail[at+8:]) != uint16(count) { // the count for this part of a split archive
+		return "", 0, 0, ErrNotZIP
+	}
 	if at64 := at - locatorSize - end64Size; at64 >= 0 && bytes.HasPrefix(tail[at64:], []byte(end64Magic)) {
 		at = at64
 		count, length, offset = le.Uint64(tail[at+32:]), le.Uint64(tail[at+40:]), le.Uint64(tail[at+48:])

@@ -41,6 +41,11 @@ func TestDamageIsRefused(t *testing.T) {
 	_, err := readAll(bytes.Replace(sample(t, nil), []byte("a.py"), []byte("b.py"), 1))
 	wantError(t, err, "its header disagrees with the archive's directory")
 
+	miscounted := sample(t, nil)
+	miscounted[len(miscounted)-endSize+8]++
+	_, err = readAll(miscounted)
+	wantError(t, err, "not a whole ZIP archive")
+
 	// The byte too many is the first of a data descriptor.
 	_, err = readAll(sample(t, func(h *zip.FileHeader) {
 		h.Flags = flagDescriptor

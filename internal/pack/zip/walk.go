@@ -123,5 +123,10 @@ func (e *Entry) Member(archive string, position int) *pack.Member {
 // describeForm adds what only the entry's own archive can say of it.
 func (e *Entry) describeForm(m *pack.Member) {
 	extra, _ := takeFields(e.extra, 0, androidPadding, torchPadding)
-	m.Form = fmt.Sprintf("of method %d, time %04x%04x, attributes %x, extra %x, comment %q", e.Method, e.Modified.date, e.Modified.clock, e.attributes, extra, e.comment)
+	method := e.Method
+	if e.IsDir() {
+		method = Store // there is nothing to compress
+	}
+	m.Form = fmt.Sprintf("of method %d, time %04x%04x, attributes %x, extra %x, comment %q",
+		method, e.Modified.date, e.Modified.clock, e.attributes, extra, e.comment)
 }
