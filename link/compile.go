@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/cuthin/cuthin/internal/build/steps"
 )
@@ -55,7 +56,10 @@ func (p *part) compile(source string) steps.Step {
 		if p.mixed && !p.tools.windows {
 			// Relocations then show which function launches which kernel.
 			private = append(private, "-Xcompiler", "-ffunction-sections,-fdata-sections")
+		} else if p.mayDropUnused() {
+			private = append(private, "-Xcompiler", "-ffunction-sections")
 		}
+		step.Slow = sync.OnceValue(func() bool { return includesTemplates(p.resolve(source)) })
 		step.Advise = p.adviseOnLosses(source, p.group.relocatable())
 		if p.group.relocatable() {
 			p.device = append(p.device, object)
@@ -78,6 +82,14 @@ func (p *part) compile(source string) steps.Step {
 	step.Args = slices.Concat(args, private, p.inputArgs(source, lang), []string{"-o", object})
 	p.compiling = append(p.compiling, compileCommand{p.project.Dir, source, object, slices.Concat(args, files)})
 	return step
+}
+
+// templateLibrary matches the inclusion of a library whose headers take nvcc many seconds for each architecture.
+var templateLibrary = regexp.MustCompile(`(?m)^\s*#\s*include\s*["<](cub|thrust|cutlass|cute|torch|ATen)/`)
+
+func includesTemplates(source string) bool {
+	text, _ := os.ReadFile(source) // the compiler says why it cannot be read
+	return templateLibrary.Match(text)
 }
 
 // objectOf mirrors a source's path under the library's folder.

@@ -22,6 +22,9 @@ func (u *unit) linuxHostArgs(lang language) []string {
 	} else if !u.tools.clang() {
 		args = append(args, noUnique)
 	}
+	if u.mayDropUnused() {
+		args = append(args, "-ffunction-sections")
+	}
 	args = append(args, u.defaults(flags, lang == langCXX)...)
 	args = slices.Concat(args, prefixed("-I", u.IncludeDirs), prefixed("-D", u.Defines))
 	for _, dir := range u.tools.includeDirs {
@@ -94,8 +97,13 @@ func (u *unit) addLinuxLink(deviceObject []string) {
 	}))
 
 	args := slices.Concat([]string{u.tools.host, "-shared"}, u.tools.linkerFlags, toLinker("-soname", soname), []string{"-Wl,@" + options})
+	unusedArgs, unusedFiles := u.addUnusedOptions()
+	args = append(args, unusedArgs...)
 	if !u.AllowUndefined {
 		args = append(args, "-Wl,-z,defs")
+	}
+	if u.strips() {
+		args = append(args, "-Wl,--build-id") // by which a debugger finds the symbols of a copy
 	}
 	rpath := slices.Clone(u.RPath)
 	if !slices.Contains(rpath, "$ORIGIN") && slices.ContainsFunc(u.Libs, func(name string) bool { return u.project.library(name) != nil }) {
@@ -114,7 +122,7 @@ func (u *unit) addLinuxLink(deviceObject []string) {
 	}
 	u.add(steps.Step{
 		Label: "link " + file, Args: args, Outputs: []string{library}, Key: u.identity + steps.Identity(u.tools.linker),
-		Inputs:   slices.Concat(objects, u.Objects, libInputs, []string{script, options, large}),
+		Inputs:   slices.Concat(objects, u.Objects, libInputs, unusedFiles, []string{script, options, large}),
 		Discover: u.discoverLibraries(u.LinkFlags, listing),
 		Explain:  u.explainLink, Check: func(string) error { return u.checkLinked(u.resolve(library)) },
 	})
@@ -122,7 +130,11 @@ func (u *unit) addLinuxLink(deviceObject []string) {
 	// The loader asks for the soname, so the real file has that name. Only linkers need the other.
 	out := Output{Name: u.Name, Path: path.Join(u.project.OutDir, file)}
 	real := path.Join(u.project.OutDir, soname)
-	u.add(u.publishLibrary(library, real))
+	finished := library
+	if u.strips() {
+		finished, out.Symbols = u.addStrip(library)
+	}
+	u.add(u.publishLibrary(finished, real))
 	if soname != file {
 		out.SonameFile = real
 		u.add(steps.Symlink(u.project.Dir, real, out.Path))

@@ -25,6 +25,7 @@ func (u *unit) nvccArgs(arch fatbin.List, lto bool) []string {
 		if !u.tools.nvccChooses {
 			args = append(args, "-ccbin", u.tools.host)
 		}
+		args = append(args, u.tools.crossArgs...)
 		args = append(args, "-Xcompiler", "-fPIC")
 	}
 	for _, t := range arch {

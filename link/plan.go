@@ -37,6 +37,8 @@ type Output struct {
 	// SonameFile is set if the library's soname differs from the name in Path.
 	// It is then the real file, and Path is a symbolic link to it.
 	SonameFile string `json:"soname_file,omitempty"`
+	// Symbols is the file for debuggers, if the library was stripped.
+	Symbols string `json:"symbols,omitempty"`
 }
 
 // A Command is one step of a plan. It runs in the project's folder.

@@ -36,6 +36,9 @@ type Project struct {
 	BuildDir string
 	// OutDir takes the libraries. The default is "dist/fat".
 	OutDir string
+	// SymbolsDir, if set, takes the symbols of what is linked for Linux, which is then stripped.
+	// A Debug build keeps them.
+	SymbolsDir string
 }
 
 // A Library describes one shared library.

@@ -19,7 +19,7 @@ import (
 
 // ToolchainOptions choose the tools. The zero value takes what this machine has.
 type ToolchainOptions struct {
-	// Target is "linux" or "windows". The default is this machine's system.
+	// Target is "linux", "linux-arm64" or "windows". The default is this machine's system.
 	Target string
 	// CUDA is the toolkit's release, such as "13.1" or "13". The default is the first
 	// toolkit of CUDA_HOME, CUDA_PATH, PATH, the active conda environment, the
@@ -54,6 +54,8 @@ type Toolchain struct {
 	linkerFlags []string // that make the host compiler use it
 	linkerLists bool     // whether it has --dependency-file
 	gold        bool
+	cross       bool     // the host compiler builds for arm64, and this machine is another
+	crossArgs   []string // that nvcc then needs
 	includeDirs []string
 	libDirs     []string
 	dryRun      bool
@@ -65,9 +67,12 @@ func FindToolchain(ctx context.Context, o ToolchainOptions) (*Toolchain, error) 
 	if o.Target == "" && target != "windows" {
 		target = "linux"
 	}
+	if target == Arm64 {
+		target = "linux"
+	}
 	switch {
 	case target != "linux" && target != "windows":
-		return nil, fmt.Errorf("cannot build for %q; the targets are linux and windows", target)
+		return nil, fmt.Errorf("cannot build for %q; the targets are linux, linux-arm64 and windows", target)
 	case target != runtime.GOOS && !o.DryRun:
 		return nil, fmt.Errorf("nvcc cannot build for %s on %s; build there, or see the commands in a dry run", target, runtime.GOOS)
 	case !slices.Contains([]string{"", "bfd", "gold", "lld", "mold"}, o.Linker):
@@ -93,6 +98,11 @@ func FindToolchain(ctx context.Context, o ToolchainOptions) (*Toolchain, error) 
 		return nil, err
 	}
 	t.cuda, t.nvcc, t.includeDirs, t.libDirs = cuda, cuda.Tool("nvcc"), cuda.IncludeDirs(), cuda.LibDirs()
+	if t.cross {
+		if err := t.useArm64Runtime(ctx, o); err != nil {
+			return nil, err
+		}
+	}
 	// A distribution's toolkit lies where the host compiler looks anyway, and
 	// naming /usr/include breaks the C++ library's #include_next.
 	t.includeDirs = slices.DeleteFunc(t.includeDirs, func(dir string) bool { return dir == "/usr/include" })
@@ -110,6 +120,10 @@ func nominalToolchain(windows bool, o ToolchainOptions) *Toolchain {
 	}
 	t := &Toolchain{nvcc: "nvcc", host: cmp.Or(o.HostCompiler, "g++"), gold: o.Linker == "gold", dryRun: o.DryRun,
 		includeDirs: []string{"/usr/local/cuda/include"}, libDirs: []string{"/usr/local/cuda/lib64"}}
+	if o.Target == Arm64 && runtime.GOARCH != "arm64" {
+		t.cross = true
+		t.host = cmp.Or(o.HostCompiler, arm64Prefix+"g++")
+	}
 	if o.Linker != "" {
 		t.linkerFlags = []string{"-fuse-ld=" + o.Linker}
 	}
@@ -124,7 +138,12 @@ func (t *Toolchain) findLinuxHost(ctx context.Context, o ToolchainOptions) error
 		}
 	}
 	host := lookPath(name)
-	if name == "" {
+	if t.cross {
+		var err error
+		if host, err = findCrossCompiler(ctx, name, source); err != nil {
+			return err
+		}
+	} else if name == "" {
 		host = lookPath("g++", "clang++", "c++")
 		if host == "" {
 			return errors.New("no C++ compiler was found (g++, clang++ or c++ on PATH); install one, as in apt install g++, or set host_compiler")
@@ -139,6 +158,7 @@ func (t *Toolchain) findLinuxHost(ctx context.Context, o ToolchainOptions) error
 	// nvcc's own choice is the same gcc, unless a distribution has given it an older one that it supports.
 	t.host, t.nvccChooses = host, name == "" && host == lookPath("g++") && lookPath("gcc") != ""
 	t.hostVersion, _, _ = strings.Cut(string(out), "\n")
+	t.cross = t.cross || isCross(ctx, host)
 	if err := t.findLinker(o.Linker); err != nil {
 		return err
 	}
@@ -155,6 +175,10 @@ func (t *Toolchain) findLinker(name string) error {
 	}
 	t.linker = lookPath("ld." + name)
 	if t.linker != "" {
+		if t.cross && (name == "lld" || name == "mold") {
+			// These link for every processor, but a cross compiler looks only for names with its own prefix.
+			t.linkerFlags = append(t.linkerFlags, "-B"+filepath.Dir(t.linker))
+		}
 		return nil
 	}
 	// Debian has only ld.lld-19 on PATH, but the plain name beside the real file.

@@ -8,7 +8,6 @@ import (
 	"path"
 	"slices"
 
-	"github.com/cuthin/cuthin/bundle"
 	"github.com/cuthin/cuthin/internal/build/steps"
 	"github.com/cuthin/cuthin/internal/phrase"
 	"github.com/cuthin/cuthin/link"
@@ -19,8 +18,8 @@ type BuildOptions struct {
 	Project
 	// DryRun lists every command of a clean build, and runs none.
 	DryRun bool
-	// Target is the system to build for, "linux" or "windows". The default is this
-	// one, and another needs DryRun.
+	// Target is the system to build for, "linux", "linux-arm64" or "windows". The default is
+	// this machine. Linux can build for linux-arm64, and any other system needs DryRun.
 	Target string
 }
 
@@ -38,17 +37,15 @@ type BuildResult struct {
 // Build compiles what has changed, and links each library of a manifest into
 // dist/fat. If there is no CUDA toolkit, it installs one into the user's cache.
 func Build(ctx context.Context, opts BuildOptions) (*BuildResult, error) {
-	if opts.Target != "" && opts.Target != "linux" && opts.Target != "windows" {
-		return nil, &bundle.UsageError{Err: fmt.Errorf("the target cannot be %q; choose linux or windows", opts.Target)}
-	}
 	p, err := openProject(ctx, opts.Project, opts.Target, opts.DryRun)
 	if err != nil {
 		return nil, err
 	}
-	result := &BuildResult{Target: p.target, Arch: phrase.Strings(p.arch), Libraries: []link.Output{}, Commands: p.commands()}
+	result := &BuildResult{Target: p.targetName(), Arch: phrase.Strings(p.arch), Libraries: []link.Output{}, Commands: p.commands()}
 	for _, o := range p.libraries() {
 		result.Libraries = append(result.Libraries, link.Output{
 			Name: o.Name, Path: p.shown(o.Path), ImportLibrary: p.shown(o.ImportLibrary), SonameFile: p.shown(o.SonameFile),
+			Symbols: p.shown(o.Symbols),
 		})
 	}
 	for _, binary := range p.openCL.binaries {
@@ -139,6 +136,9 @@ func (p *project) build(ctx context.Context) ([]link.Command, error) {
 	}
 	if len(ran) == 0 {
 		p.notice("everything is up to date")
+	}
+	if err := p.indexSymbols(); err != nil {
+		return nil, err
 	}
 	if err := p.reviewVersionScripts(ctx); err != nil {
 		return nil, err

@@ -169,6 +169,9 @@ func (l *libraryRelease) describe() Library {
 	if l.ImportLibrary != "" {
 		r.ImportLibrary = path.Join(fatVariant, path.Base(l.ImportLibrary))
 	}
+	if l.Symbols != "" {
+		r.Symbols = path.Join(symbolsFolder, path.Base(l.Symbols))
+	}
 	for _, v := range l.loaderVariants() {
 		r.Variants = append(r.Variants, Variant{Name: path.Dir(v.Path), Path: v.Path, Serves: servedGPUs(l.arch, v.Serves)})
 	}

@@ -44,7 +44,8 @@ type Project struct {
 type project struct {
 	*manifest.Manifest
 	opts   Project
-	target string
+	target string // the system: "linux" or "windows"
+	arm64  bool   // the target is linux-arm64, and this machine is another
 	dryRun bool
 	arch   fatbin.List
 	tools  *link.Toolchain // nil, like plan, if the manifest has only OpenCL
@@ -57,11 +58,15 @@ type project struct {
 
 func openProject(ctx context.Context, opts Project, target string, dryRun bool) (*project, error) {
 	target = cmp.Or(target, manifest.HostTarget())
-	m, err := manifest.Load(cmp.Or(opts.Manifest, manifest.FileName), target)
+	system, err := systemOf(target)
 	if err != nil {
 		return nil, err
 	}
-	p := &project{Manifest: m, opts: opts, target: target, dryRun: dryRun}
+	m, err := manifest.Load(cmp.Or(opts.Manifest, manifest.FileName), system)
+	if err != nil {
+		return nil, err
+	}
+	p := &project{Manifest: m, opts: opts, target: system, arm64: isCross(target), dryRun: dryRun}
 	for _, warning := range m.Warnings {
 		p.notice(warning)
 	}
@@ -83,6 +88,7 @@ func openProject(ctx context.Context, opts Project, target string, dryRun bool) 
 			return nil, err
 		}
 		all = p.tools.GPUs()
+		p.arm64 = p.tools.CrossesToArm64()
 	}
 	if err := p.findOpenCLTools(ctx, dryRun); err != nil {
 		return nil, err
@@ -99,7 +105,7 @@ func openProject(ctx context.Context, opts Project, target string, dryRun bool) 
 	if p.tools != nil {
 		p.plan, err = link.NewPlan(link.Project{
 			Dir: m.Dir, Arch: p.arch, Libraries: m.Linked(), Launcher: m.Launcher, ExtraPTX: p.impliedPTX(), Debug: opts.Debug,
-			BuildDir: m.BuildDir, OutDir: path.Join(m.DistDir, fatVariant),
+			BuildDir: m.BuildDir, OutDir: path.Join(m.DistDir, fatVariant), SymbolsDir: p.symbolsDir(),
 		}, p.tools)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", m.Path, err)
@@ -110,6 +116,9 @@ func openProject(ctx context.Context, opts Project, target string, dryRun bool) 
 
 // chooseFolders applies the options that move the build and dist folders.
 func (p *project) chooseFolders() (err error) {
+	if p.arm64 {
+		p.BuildDir, p.DistDir = path.Join(p.BuildDir, link.Arm64), path.Join(p.DistDir, link.Arm64)
+	}
 	if p.opts.Debug {
 		p.BuildDir, p.DistDir = path.Join(p.BuildDir, "debug"), path.Join(p.DistDir, "debug")
 	}

@@ -35,6 +35,9 @@ func (p *project) preparePython(ctx context.Context) error {
 	if err != nil {
 		return p.At("python", err)
 	}
+	if err := p.crossPython(); err != nil {
+		return err
+	}
 	for i := range p.Libraries {
 		l := &p.Libraries[i]
 		if usesPython(*l) {

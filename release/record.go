@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/cuthin/cuthin/fatbin"
+	"github.com/cuthin/cuthin/internal/device/scan"
 	"github.com/cuthin/cuthin/internal/safefile"
 )
 
@@ -46,10 +47,12 @@ type Library struct {
 	// Needs are the shared libraries that every variant depends on.
 	Needs []string `json:"needs"`
 	// ImportLibrary serves every variant of a DLL.
-	ImportLibrary string    `json:"import_library,omitempty"`
-	LoaderC       string    `json:"loader_c"`
-	LoaderPython  string    `json:"loader_python"`
-	Variants      []Variant `json:"variants"` // the fat one, then one per GPU, oldest first
+	ImportLibrary string `json:"import_library,omitempty"`
+	// Symbols serves every variant of a stripped library.
+	Symbols      string    `json:"symbols,omitempty"`
+	LoaderC      string    `json:"loader_c"`
+	LoaderPython string    `json:"loader_python"`
+	Variants     []Variant `json:"variants"` // the fat one, then one per GPU, oldest first
 }
 
 // A Program is one OpenCL program of a release. It has no fat variant.
@@ -65,8 +68,32 @@ type Variant struct {
 	Path   string `json:"path"`
 	Size   int64  `json:"size"`
 	SHA256 string `json:"sha256"`
+	// DeviceCode is how much of Size is for GPUs.
+	DeviceCode int64 `json:"device_code"`
 	// Serves are the known GPUs that the file's code runs on, read from the file.
 	Serves []fatbin.Arch `json:"serves"`
+}
+
+// measure fills in the sizes from the variant's file.
+func (v *Variant) measure(name string) error {
+	file, info, err := safefile.Open(name)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	v.Size = info.Size()
+	if scan.IsLoose(name, scan.Head(file)) {
+		v.DeviceCode = v.Size
+		return nil
+	}
+	found, err := scan.Open(file, v.Size)
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	for _, c := range found.Fatbins() {
+		v.DeviceCode += c.Size
+	}
+	return nil
 }
 
 // variants returns every variant, of libraries and OpenCL programs alike.
@@ -91,7 +118,7 @@ func (r *Record) files() (files []string) {
 		files = append(files, v.Path)
 	}
 	for _, l := range r.Libraries {
-		files = append(files, l.LoaderC, l.LoaderPython, l.ImportLibrary)
+		files = append(files, l.LoaderC, l.LoaderPython, l.ImportLibrary, l.Symbols)
 		for i := 0; l.Soname != "" && i < len(l.Variants); i++ {
 			files = append(files, path.Join(l.Variants[i].Name, l.Soname))
 		}
@@ -149,11 +176,10 @@ func (r *Record) write(dist string) error {
 		}
 	}
 	for _, v := range r.variants() {
-		info, err := os.Stat(filepath.Join(dist, v.Path))
-		if err != nil {
+		v.SHA256 = sums[v.Path]
+		if err := v.measure(filepath.Join(dist, v.Path)); err != nil {
 			return err
 		}
-		v.Size, v.SHA256 = info.Size(), sums[v.Path]
 	}
 	text, err := json.MarshalIndent(r, "", "  ")
 	if err == nil {

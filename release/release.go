@@ -22,6 +22,8 @@ type Options struct {
 	Project
 	// Wheels also packages each variant as a Python wheel, as the manifest's [wheel] table says.
 	Wheels bool
+	// Target is "linux-arm64" to release for that from another Linux. The default is this machine.
+	Target string
 }
 
 // A Result is what [Make] wrote.
@@ -37,7 +39,7 @@ type Result struct {
 // GPU. No variant is written until all have been planned and judged. Files of an
 // earlier release that this one lacks are removed, and so are wheels of other code.
 func Make(ctx context.Context, opts Options) (*Result, error) {
-	p, err := openProject(ctx, opts.Project, "", false)
+	p, err := openProject(ctx, opts.Project, opts.Target, false)
 	if err != nil {
 		return nil, err
 	}
@@ -120,7 +122,7 @@ func (p *project) thinOptions(ctx context.Context) thin.Options {
 
 // describe returns release.json, but for sizes and sums.
 func (p *project) describe(libraries []*libraryRelease) Record {
-	record := Record{Format: recordFormat, Target: p.target, Arch: phrase.Strings(p.arch), Libraries: []Library{}, OpenCL: p.describeOpenCL()}
+	record := Record{Format: recordFormat, Target: p.targetName(), Arch: phrase.Strings(p.arch), Libraries: []Library{}, OpenCL: p.describeOpenCL()}
 	if p.tools != nil {
 		record.CUDA = p.tools.CUDAVersion()
 	} else if p.openCL.cuda != nil {

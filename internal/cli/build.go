@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/cuthin/cuthin/internal/phrase"
@@ -50,6 +51,13 @@ func (f BuildFlags) project(c *Console, arch []string) (release.Project, error) 
 	}, nil
 }
 
+func checkTarget(target string) error {
+	if target != "" && !slices.Contains(link.Targets, target) {
+		return usagef("--target cannot be %q; choose from %s", target, strings.Join(link.Targets, ", "))
+	}
+	return nil
+}
+
 // expandHome expands the ~ that a shell leaves alone, as in --prefix=~/.local.
 func expandHome(path string) string {
 	home, err := os.UserHomeDir()
@@ -63,7 +71,7 @@ func expandHome(path string) string {
 type Build struct {
 	ProjectFlags `embed:""`
 	DryRun       bool   `short:"n" help:"Print every command of a clean build, and run none."`
-	Target       string `placeholder:"linux|windows" help:"The system to build for. Any system but this one needs --dry-run."`
+	Target       string `placeholder:"SYSTEM" help:"What to build for: linux, linux-arm64 or windows. Linux can build for linux-arm64, into dist/linux-arm64. Any other system but this one needs --dry-run."`
 }
 
 // Help is the long description.
@@ -74,13 +82,14 @@ Examples:
 
     cuthin build
     cuthin build -f kernels/cuthin.toml --arch "RTX 4090"
+    cuthin build --target linux-arm64
     cuthin build --dry-run --target windows`
 }
 
 // Run builds.
 func (b *Build) Run(ctx context.Context, c *Console) error {
-	if b.Target != "" && b.Target != "linux" && b.Target != "windows" {
-		return usagef("--target cannot be %q; choose linux or windows", b.Target)
+	if err := checkTarget(b.Target); err != nil {
+		return err
 	}
 	project, err := b.project(c, b.Arch)
 	if err != nil {

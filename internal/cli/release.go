@@ -15,7 +15,8 @@ import (
 // Release is the command that builds once and writes a variant for each GPU.
 type Release struct {
 	ProjectFlags `embed:""`
-	Wheels       bool `help:"Also package each variant as a Python wheel, as the manifest's [wheel] table says."`
+	Wheels       bool   `help:"Also package each variant as a Python wheel, as the manifest's [wheel] table says."`
+	Target       string `placeholder:"SYSTEM" help:"linux-arm64 releases for Grace and Jetson from another Linux, into dist/linux-arm64. The default is this machine."`
 }
 
 // Help is the long description.
@@ -25,16 +26,20 @@ func (*Release) Help() string {
 Examples:
 
     cuthin release
-    cuthin release --wheels --arch "8.0 8.6 9.0+PTX"`
+    cuthin release --wheels --arch "8.0 8.6 9.0+PTX"
+    cuthin release --wheels --target linux-arm64 --arch 8.7,9.0`
 }
 
 // Run releases.
 func (r *Release) Run(ctx context.Context, c *Console) error {
+	if err := checkTarget(r.Target); err != nil {
+		return err
+	}
 	project, err := r.project(c, r.Arch)
 	if err != nil {
 		return err
 	}
-	result, err := release.Make(ctx, release.Options{Project: project, Wheels: r.Wheels})
+	result, err := release.Make(ctx, release.Options{Project: project, Wheels: r.Wheels, Target: r.Target})
 	if err != nil {
 		return c.withOptionRemedy(err)
 	}
@@ -42,13 +47,14 @@ func (r *Release) Run(ctx context.Context, c *Console) error {
 }
 
 func printRelease(w io.Writer, r *release.Result) {
-	fmt.Fprintln(w, "FILE\tSIZE\tOF FAT\tSERVES")
+	fmt.Fprintln(w, "FILE\tSIZE\tOF FAT\tDEVICE CODE\tSERVES")
 	row := func(v release.Variant, share string) {
 		serves := strings.Join(phrase.Strings(v.Serves), " ")
 		if len(v.Serves) >= len(fatbin.Known()) {
 			serves = "any GPU"
 		}
-		fmt.Fprintf(w, "%s\t%v\t%s\t%s\n", phrase.Name(filepath.Join(r.Dir, v.Path)), phrase.Size(v.Size), share, serves)
+		file := phrase.Name(filepath.Join(r.Dir, v.Path))
+		fmt.Fprintf(w, "%s\t%v\t%s\t%v\t%s\n", file, phrase.Size(v.Size), share, phrase.Size(v.DeviceCode), serves)
 	}
 	for _, l := range r.Libraries {
 		for _, v := range l.Variants {

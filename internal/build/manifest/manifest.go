@@ -38,6 +38,7 @@ type Manifest struct {
 	KeepPTX           bool
 	Precompile        bool
 	Deep              bool
+	Strip             bool
 	Compress, MaxSize string
 	Libraries         []Library
 	OpenCL            []opencl.Program
@@ -63,6 +64,7 @@ type (
 		KeepPTX      bool           `toml:"keep_ptx"`
 		Precompile   bool           `toml:"precompile"`
 		Deep         bool           `toml:"deep"`
+		Strip        bool           `toml:"strip"`
 		Compress     string         `toml:"compress"`
 		MaxSize      any            `toml:"max_size"`
 		Libraries    []libraryTable `toml:"library"`
@@ -179,6 +181,7 @@ func (r *reader) manifest(t fileTable, target string) *Manifest {
 		BuildDir:     cmp.Or(slashed(t.BuildDir), "build"),
 		DistDir:      cmp.Or(slashed(t.DistDir), "dist"),
 		KeepPTX:      t.KeepPTX, Precompile: t.Precompile, Deep: t.Deep,
+		Strip:    t.Strip,
 		Compress: r.choice("compress", t.Compress, "zstd", "lz4"),
 		MaxSize:  r.scalar("max_size", t.MaxSize),
 		Wheel:    t.Wheel,

@@ -5,11 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/cuthin/cuthin/internal/binfmt/elf"
 )
+
+// usualSection matches the names that gcc, clang and nvcc give to sections.
+var usualSection = regexp.MustCompile(`^(\.(l?text|l?data|l?rodata|l?bss|tdata|tbss|init_array|fini_array|ctors|dtors|` +
+	`eh_frame|sframe|gcc_except_table|note)(\.|$)|\.nv_fatbin$|\.nvFatBinSegment$|\.nvHR|__nv_)`)
 
 func (o *Object) readELF(r *io.SectionReader) error {
 	f, err := elf.ReadLinkage(r)
@@ -19,6 +24,9 @@ func (o *Object) readELF(r *io.SectionReader) error {
 	if f.Type != stdelf.ET_REL {
 		return errors.New("is already linked; name a shared library in libs, and its folder in lib_dirs")
 	}
+	o.OwnSections = slices.ContainsFunc(f.Sections, func(s stdelf.SectionHeader) bool {
+		return s.Flags&stdelf.SHF_ALLOC != 0 && !usualSection.MatchString(s.Name)
+	})
 	for _, s := range f.Symbols {
 		if s.Name == "__gnu_lto_slim" {
 			if slices.ContainsFunc(f.Sections, func(s stdelf.SectionHeader) bool { return strings.Contains(s.Name, "cudaRegister") }) {

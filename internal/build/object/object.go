@@ -29,6 +29,8 @@ type Object struct {
 	Undefined []string
 	// Fatbins hold its device code, whether or not that awaits a device link.
 	Fatbins []fatbin.Fatbin
+	// OwnSections is set if it has a loaded section that its source named, and not a compiler. ELF only.
+	OwnSections bool
 }
 
 // A Symbol is a global definition.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -39,6 +40,7 @@ type node struct {
 	*Step
 	waiting int     // steps that must end first
 	next    []*node // steps that wait for this one
+	cost    time.Duration
 }
 
 type outcome struct {
@@ -68,6 +70,7 @@ func (r Runner) Run(ctx context.Context, all []Step) (err error) {
 	var (
 		stale    []*node
 		running  int
+		work     time.Duration // the cost of the steps that are stale or running
 		left     = len(all)
 		failures []error
 		results  = make(chan outcome)
@@ -90,11 +93,13 @@ func (r Runner) Run(ctx context.Context, all []Step) (err error) {
 			if state.good(n.Step) {
 				finish(n, Event{Step: n.Step, Advice: state.Steps[n.Outputs[0]].Advice})
 			} else {
+				n.cost = state.cost(n.Step)
+				work += n.cost
 				stale = append(stale, n)
 			}
 		}
 		// The slowest go first, so that none is left running alone at the end.
-		slices.SortStableFunc(stale, func(a, b *node) int { return cmp.Compare(state.cost(b.Step), state.cost(a.Step)) })
+		slices.SortStableFunc(stale, func(a, b *node) int { return cmp.Compare(b.cost, a.cost) })
 		threads := r.threads(running, stale)
 		for ; len(stale) > 0 && running < r.jobs() && (failures == nil || r.KeepGoing) && ctx.Err() == nil; stale = stale[1:] {
 			if r.Prepare != nil && len(stale[0].Launcher) > 0 {
@@ -102,17 +107,18 @@ func (r Runner) Run(ctx context.Context, all []Step) (err error) {
 				r.Prepare = nil
 			}
 			running++
-			go func(n *node) {
+			go func(n *node, threads int) {
 				started := time.Now()
 				output, err := execute(ctx, r.Dir, n.Step, threads)
 				results <- outcome{n, started, output, err}
-			}(stale[0])
+			}(stale[0], max(threads, r.share(stale[0], work)))
 		}
 		if running == 0 {
 			break
 		}
 		done := <-results
 		running--
+		work -= done.node.cost
 		var advice []string
 		if done.node.Advise != nil {
 			advice = done.node.Advise(done.output)
@@ -161,6 +167,15 @@ func (r Runner) threads(running int, stale []*node) int {
 		}
 	}
 	return (r.jobs() - running) / max(takers, 1)
+}
+
+// share returns the threads with which a step ends no later than the rest of the work. Without them,
+// one heavy source would be left running alone. A number of jobs that the user chose is never exceeded.
+func (r Runner) share(n *node, work time.Duration) int {
+	if r.Jobs > 0 || work <= 0 {
+		return 1
+	}
+	return int(math.Ceil(float64(r.jobs()) * float64(n.cost) / float64(work)))
 }
 
 // graph joins each step to those that make its inputs, and returns the steps

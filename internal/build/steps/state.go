@@ -185,6 +185,9 @@ func (s *state) cost(step *Step) time.Duration {
 	if old, ok := s.Steps[step.Outputs[0]]; ok || step.Depfile == "" {
 		return old.Took
 	}
+	if step.Slow != nil && step.Slow() {
+		return 8 * time.Hour
+	}
 	return time.Hour
 }
 

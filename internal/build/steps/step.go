@@ -33,6 +33,8 @@ type Step struct {
 	Launcher []string
 	// ThreadsFlag, with a number after it, lends the tool cores that would be idle.
 	ThreadsFlag string
+	// Slow, if set, guesses whether a compile that was never timed takes many times as long as most.
+	Slow func() bool
 	// Depfile is where the tool lists the other files that it read, in make's syntax.
 	Depfile string
 	// Discover is called after the step has run, with what its Depfile lists. It returns
