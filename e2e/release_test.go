@@ -52,7 +52,7 @@ func TestReleaseExample(t *testing.T) {
 	p.equal("files that sha256sum checked", strings.Count(testkit.Run(t, p.path("dist"), testkit.Tool(t, "sha256sum"), "-c", "SHA256SUMS"), ": OK"), 7)
 
 	// The manual's table, but for the sizes, which depend on the host compiler.
-	sizes := regexp.MustCompile(` +[\d.]+ .iB +\d+% +| {2,}`)
+	sizes := regexp.MustCompile(` +[\d.]+ .iB +\d+% +[\d.]+ .iB +| {2,}`)
 	if manual := testkit.ReadFile(t, testkit.Path(t, "docs", "building.md")); !strings.Contains(sizes.ReplaceAllString(string(manual), " "), sizes.ReplaceAllString(table, " ")) {
 		t.Errorf("docs/building.md does not show:\n%s", table)
 	}

@@ -227,5 +227,8 @@ func (u *unit) addRenames(files []string) []string {
 // objcopy returns the program of binutils, which conda puts beside its compiler under the same prefix.
 func (t *Toolchain) objcopy() string {
 	prefix := t.host[:strings.LastIndexAny(t.host, "-/")+1]
+	if t.cross {
+		return cmp.Or(lookPath(arm64Prefix+"objcopy", prefix+"objcopy", "llvm-objcopy"), arm64Prefix+"objcopy")
+	}
 	return cmp.Or(lookPath(prefix+"objcopy", "objcopy", "llvm-objcopy"), "objcopy")
 }

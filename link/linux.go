@@ -102,9 +102,7 @@ func (u *unit) addLinuxLink(deviceObject []string) {
 	if !u.AllowUndefined {
 		args = append(args, "-Wl,-z,defs")
 	}
-	if u.strips() {
-		args = append(args, "-Wl,--build-id") // by which a debugger finds the symbols of a copy
-	}
+	args = append(args, u.stripLinkArgs()...)
 	rpath := slices.Clone(u.RPath)
 	if !slices.Contains(rpath, "$ORIGIN") && slices.ContainsFunc(u.Libs, func(name string) bool { return u.project.library(name) != nil }) {
 		rpath = append(rpath, "$ORIGIN")

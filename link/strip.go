@@ -8,6 +8,7 @@ import (
 	"io"
 	"path"
 	"path/filepath"
+	"runtime"
 
 	"github.com/cuthin/cuthin/internal/build/steps"
 	"github.com/cuthin/cuthin/internal/safefile"
@@ -21,6 +22,19 @@ import (
 // strips reports whether linked files lose their symbols. A DLL holds none.
 func (p *Plan) strips() bool {
 	return p.project.SymbolsDir != "" && !p.project.Debug && !p.tools.windows
+}
+
+// stripLinkArgs returns what the link of a file that will be stripped needs.
+func (p *Plan) stripLinkArgs() []string {
+	if !p.strips() {
+		return nil
+	}
+	args := []string{"-Wl,--build-id"} // by which a debugger finds the symbols of a copy
+	if (p.tools.cross || runtime.GOARCH == "arm64") && !p.tools.gold {
+		// elfutils needs the first segment to stay as it is, and on arm64 that would hold the device code.
+		args = append(args, "-Wl,-z,separate-code")
+	}
+	return args
 }
 
 // addStrip plans the parting of a linked file from its symbols. It returns the
