@@ -69,7 +69,7 @@ type Variant struct {
 	Size   int64  `json:"size"`
 	SHA256 string `json:"sha256"`
 	// DeviceCode is how much of Size is for GPUs.
-	DeviceCode int64 `json:"device_code"`
+	DeviceCode int64 `json:"device_code,omitempty"`
 	// Serves are the known GPUs that the file's code runs on, read from the file.
 	Serves []fatbin.Arch `json:"serves"`
 }
