@@ -8,6 +8,7 @@ import (
 	"github.com/cuthin/cuthin/fatbin"
 	"github.com/cuthin/cuthin/internal/pack"
 	"github.com/cuthin/cuthin/internal/pack/judge"
+	"github.com/cuthin/cuthin/internal/pack/wheel"
 	"github.com/cuthin/cuthin/internal/phrase"
 )
 
@@ -62,9 +63,6 @@ func Verify(ctx context.Context, original, thinned string, opts VerifyOptions) (
 		return result, nil
 	}
 	result.OK, result.Comparison = true, (*Comparison)(&found.Counts)
-	for _, name := range found.Unjudged {
-		opts.Observer.say(name, "differs, and was not judged, since each GPU's wheel has its own")
-	}
 	if len(found.Unserved) > 0 && !opts.Targets.IsAll() {
 		opts.Observer.say("", "note: nothing in either file runs on %s", phrase.And(found.Unserved))
 	}
@@ -85,5 +83,21 @@ func compare(ctx context.Context, before *pack.Opened, thinned string, targets f
 	if a.Format.Noun != b.Format.Noun {
 		return judge.Findings{}, fmt.Errorf("the original is %s, and this is %s", before.Format.Noun, after.Format.Noun)
 	}
+	if original, ok := a.Package.(*wheel.Package); ok {
+		return compareWheels(ctx, original.Wheel, b.Package.(*wheel.Package).Wheel, targets)
+	}
 	return judge.Packages(ctx, a.Walk, b.Walk, targets)
+}
+
+// compareWheels also judges what a wheel for one GPU says of itself.
+func compareWheels(ctx context.Context, original, thinned *wheel.Wheel, targets fatbin.List) (judge.Findings, error) {
+	derived, err := wheel.Derive(original, thinned, targets.GPUs())
+	if err != nil {
+		return judge.Findings{}, err
+	}
+	found, err := judge.Packages(ctx, derived.Before, derived.After, targets)
+	if err != nil {
+		return found, err
+	}
+	return found, derived.CheckLost(found.Lost, found.PossiblyLost)
 }

@@ -24,14 +24,17 @@ type WheelOptions struct {
 	// Output is the folder to write the wheels in.
 	Output string
 	// Style is what tells the wheels apart: "local" (the version 1.0+sm90, and the
-	// default), "name" (the project pkg-sm90) or "variant" (a label of PEP 825).
-	// With "name" there is also a small wheel, pkg, whose extra sm90 installs pkg-sm90.
+	// default), "name" (pkg-gpu 1.0.90) or "variant" (a label of PEP 825).
+	// With "name" there is also a small wheel, pkg, whose extra sm90 installs that,
+	// and the fat wheel as pkg-gpu 1.0.999.
 	Style string
 	// Index, if set, is a folder of static package indexes, one for each GPU, to add the wheels to.
 	// It is an error if one of them has a wheel of the same name and other contents.
 	Index string
-	// MaxSize, unless it is 0, makes a larger wheel a [BudgetError].
+	// MaxSize, unless it is 0, makes a larger wheel a [BudgetError]. A larger fat wheel is only left out.
 	MaxSize int64
+	// NoGuard leaves out the module that stops a wheel's import on a GPU which lost kernels.
+	NoGuard bool
 	// Exclude and Loose are as in [Options].
 	Exclude []string
 	Loose   bool
@@ -40,7 +43,7 @@ type WheelOptions struct {
 	Replace func(gpu fatbin.Arch, targets map[string]fatbin.List) (map[string][]byte, error)
 	// Serves, if set, says whether the wheel for one GPU suits a user's, where the code
 	// cannot, since some of it is meant for other GPUs. It is asked after Replace,
-	// for the advice that the small wheel of the "name" style gives.
+	// for the advice that the wheels give.
 	Serves func(wheel, user fatbin.Arch) bool
 
 	Observer Observer
@@ -55,6 +58,8 @@ type WheelResult struct {
 	Wheels    []Wheel `json:"wheels"`
 	// Plain has, with the "name" style, an element for each project and version.
 	Plain []PlainWheel `json:"plain,omitempty"`
+	// Fat has, with the "name" style, an element for each input that fits the budget.
+	Fat []FatWheel `json:"fat,omitempty"`
 	// VariantLists are the -variants.json files beside variant wheels, one for each
 	// project and version.
 	VariantLists []string `json:"variant_lists,omitempty"`
@@ -153,9 +158,21 @@ func (w *wheeler) plan(ctx context.Context, splits []split) (*WheelResult, error
 				Project: archive.Name.Project, Version: archive.Name.Version, Size: d.Size, SHA256: sum, Thinned: changedNames(d),
 			})
 		}
+		if s.whole == nil {
+			continue
+		}
+		archive := s.fat.Archives[s.whole]
+		sum, err := archive.SHA256(ctx)
+		if err != nil {
+			return nil, err
+		}
+		w.archives[s.whole.Path] = archive
+		result.Fat = append(result.Fat, FatWheel{
+			Input: s.in.Path, Output: s.whole.Path, Project: archive.Name.Project, Version: archive.Name.Version, Size: s.whole.Size, SHA256: sum,
+		})
 	}
 	for _, release := range releases(splits) {
-		if !w.wantsPlain(release[0].fat.Name) {
+		if !w.wantsPlain(release[0].family) {
 			continue
 		}
 		archive, plain, err := w.layOutPlain(release)
@@ -193,6 +210,9 @@ func checkOutputs(result *WheelResult, inputs []string) error {
 	for _, plain := range result.Plain {
 		sources[plain.Output] = ""
 	}
+	for _, fat := range result.Fat {
+		sources[fat.Output] = ""
+	}
 	for _, output := range slices.Sorted(maps.Keys(sources)) {
 		if slices.ContainsFunc(inputs, func(input string) bool { return safefile.SamePlace(output, input) }) {
 			return pack.Usagef("the output %s is the input; choose another folder", output)
@@ -204,7 +224,7 @@ func checkOutputs(result *WheelResult, inputs []string) error {
 // releases groups the splits by project and version.
 func releases(splits []split) (groups [][]split) {
 	for _, s := range splits {
-		i := slices.IndexFunc(groups, func(group []split) bool { return group[0].fat.Name.Plain() == s.fat.Name.Plain() })
+		i := slices.IndexFunc(groups, func(group []split) bool { return group[0].release() == s.release() })
 		if i < 0 {
 			i = len(groups)
 			groups = append(groups, nil)
@@ -214,9 +234,15 @@ func releases(splits []split) (groups [][]split) {
 	return groups
 }
 
+func (s split) release() wheel.Name { return s.fat.Origin(s.family.style).Plain() }
+
 func (w *wheeler) write(ctx context.Context, result *WheelResult, splits []split) error {
 	for _, s := range splits {
-		if err := s.commit(ctx); err != nil {
+		err := s.commit(ctx)
+		if err == nil && s.whole != nil {
+			err = s.whole.Commit(ctx)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -252,6 +278,13 @@ func (w *wheeler) assignIndexes(result *WheelResult) map[string][]string {
 		built.Index = filepath.Join(w.Index, built.GPU.String())
 		byIndex[built.Index] = append(byIndex[built.Index], built.Output)
 		all = append(all, built.Output)
+	}
+	for _, fat := range result.Fat {
+		all = append(all, fat.Output)
+	}
+	if w.style == wheel.StyleName {
+		// In this index, beside the per-GPU ones, every extra can be installed.
+		byIndex[filepath.Join(w.Index, "all")] = all
 	}
 	for index := range byIndex {
 		for _, plain := range result.Plain {

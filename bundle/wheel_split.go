@@ -1,16 +1,15 @@
 package bundle
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 
 	"github.com/cuthin/cuthin/fatbin"
 	"github.com/cuthin/cuthin/internal/pack"
+	"github.com/cuthin/cuthin/internal/pack/judge"
 	"github.com/cuthin/cuthin/internal/pack/wheel"
 	"github.com/cuthin/cuthin/internal/phrase"
 	"github.com/cuthin/cuthin/internal/safefile"
@@ -20,7 +19,11 @@ import (
 // A split is one fat wheel, and a draft of the wheel for each GPU.
 type split struct {
 	*run
-	fat *wheel.Split
+	fat    *wheel.Split
+	family *family
+	// wholeWheel is the fat wheel under its new name, and whole its draft. They are nil if it is not published.
+	wholeWheel *wheel.Wheel
+	whole      *pack.Draft
 }
 
 // split does all but commit. The caller must close the run's input.
@@ -32,22 +35,37 @@ func (w *wheeler) split(ctx context.Context, path string) (s split, err error) {
 			return nil, nil, err
 		}
 		fat := in.Package.(*wheel.Package)
-		s.fat = &wheel.Split{Package: fat, Mark: w.mark}
+		s.fat = &wheel.Split{Package: fat, Archives: map[*pack.Draft]*wheel.Archive{}}
+		s.fat.Mark = func(drafts []*pack.Draft, wheels []*wheel.Wheel) ([]*wheel.Wheel, error) {
+			return w.mark(&s, drafts, wheels)
+		}
 		in.Package = s.fat
-		in.Format.TellsGPUs = w.wantsPlain(fat.Name) && w.Serves == nil
+		in.Format.TellsGPUs = true
 		job, err := newJob(in, opts, wheelOutputs(fat.Wheel, w.style, w.Thin.Targets))
 		if err != nil {
 			in.Close()
 			return nil, nil, err
 		}
-		w.addRemarks(job, fat.Name)
+		addRemarks(job, fat.Name)
+		noteReach(job)
 		return in, job, nil
 	})
-	if err == nil && !s.hasCode() {
-		s.in.Close()
-		err = fmt.Errorf("%s: no binary in it%s holds device code, so there is nothing to thin; ship it as it is", path, s.besideUnread())
+	if err != nil {
+		return s, err
 	}
-	return s, err
+	if !s.hasCode() {
+		err = fmt.Errorf("%s: no binary in it%s holds device code, so there is nothing to thin; ship it as it is", path, s.besideUnread())
+	} else if s.wholeWheel != nil {
+		s.whole = new(pack.Draft)
+		s.fat.Fill(s.job, s.whole, s.wholeWheel)
+		err = judge.Draft(ctx, s.job, 0, s.whole)
+	}
+	if err != nil {
+		s.in.Close()
+		return s, err
+	}
+	w.tellUnguarded(s)
+	return s, nil
 }
 
 func openWheel(path string) (*pack.Opened, error) {
@@ -67,65 +85,58 @@ func openWheel(path string) (*pack.Opened, error) {
 	return &pack.Opened{Format: wheel.Format, Package: fat, Source: src}, nil
 }
 
-// mark gives a thinned wheel the caller's replacements, and the name of its GPU.
-func (w *wheeler) mark(d *pack.Draft, thinned *wheel.Wheel) (*wheel.Wheel, error) {
-	gpu := gpuOf(d)
-	if w.Replace != nil {
-		targets := map[string]fatbin.List{}
-		for _, f := range d.Files {
-			if f.Decision.Versions != nil {
-				targets[f.Decision.Name] = f.Targets
-			}
-		}
-		texts, err := w.Replace(gpu, targets)
+// mark gives the thinned wheels the caller's replacements, their guards, and the names of their GPUs.
+func (w *wheeler) mark(s *split, drafts []*pack.Draft, wheels []*wheel.Wheel) (_ []*wheel.Wheel, err error) {
+	for i := 0; i < len(drafts) && w.Replace != nil; i++ {
+		texts, err := w.Replace(gpuOf(drafts[i]), targetsByName(drafts[i]))
 		if err != nil {
 			return nil, err
 		}
-		thinned = thinned.Replace(texts)
+		wheels[i] = wheels[i].Replace(texts)
 	}
-	return thinned.Dated(w.date).Marked(w.style, wheelMark(gpu), wheelProperty(gpu))
+	if s.family, err = w.familyOf(s.fat.Wheel, drafts); err != nil {
+		return nil, err
+	}
+	// The guards must know whether there is a fat wheel to advise.
+	whole, remark, err := w.layOutFat(s.family)
+	if err != nil {
+		return nil, err
+	}
+	s.wholeWheel = whole
+	if remark != "" {
+		drafts[0].Say(s.fat.Name.String(), "%s", remark)
+	}
+	for i, d := range drafts {
+		if wheels[i], err = w.finish(s.family, gpuOf(d), wheels[i]); err != nil {
+			return nil, err
+		}
+	}
+	return wheels, nil
+}
+
+func targetsByName(d *pack.Draft) map[string]fatbin.List {
+	targets := map[string]fatbin.List{}
+	for _, f := range d.Files {
+		if f.Decision.Versions != nil {
+			targets[f.Decision.Name] = f.Targets
+		}
+	}
+	return targets
 }
 
 func gpuOf(d *pack.Draft) fatbin.Arch { return d.Targets[0].Arch.GPU() }
 
-// NoticeOldName says that code in a wheel asks for a project name that the "name" style changes.
-const NoticeOldName thin.NoticeKind = "old-name"
-
 // addRemarks has a job also point out what, in a wheel of that name, will not work as its maker expects.
-func (w *wheeler) addRemarks(job *pack.Job, name wheel.Name) {
-	const largestSource = 2 << 20
-	isRenamedSource := func(m *pack.Member) bool {
-		return w.style == wheel.StyleName && strings.HasSuffix(m.Name, ".py") && m.Size <= largestSource
-	}
-	lookup := metadataLookup(name.Project)
+func addRemarks(job *pack.Job, name wheel.Name) {
 	decide := job.Decide
-	job.Wants = func(m *pack.Member, head []byte) bool { return pack.MayHoldCode(m, head) || isRenamedSource(m) }
-	job.Decide = func(ctx context.Context, m *pack.Member, contents io.ReaderAt) (d *pack.Decision) {
-		var notice thin.Notice
-		if !isRenamedSource(m) {
-			d = decide(ctx, m, contents)
-			notice.Text = mistagged(name, contents)
-		} else if looksItselfUp(io.NewSectionReader(contents, 0, m.Size), lookup) {
-			notice.Kind = NoticeOldName
-			notice.Text = "seems to look the project up by its old name, which answers only if the wheel of that name is installed too; tell users to install an extra of that one"
-		}
-		if notice.Text != "" {
+	job.Decide = func(ctx context.Context, m *pack.Member, contents io.ReaderAt) *pack.Decision {
+		d := decide(ctx, m, contents)
+		if text := mistagged(name, contents); text != "" {
 			d = cmp.Or(d, &pack.Decision{Member: m})
-			d.Notices = append(d.Notices, notice)
+			d.Notices = append(d.Notices, thin.Notice{Text: text})
 		}
 		return d
 	}
-}
-
-// metadataLookup matches Python code that asks for the metadata of project, or of its own package.
-func metadataLookup(project string) *regexp.Regexp {
-	name := strings.ReplaceAll(project, "-", "[-_.]")
-	return regexp.MustCompile(`\b(version|metadata|distribution|get_distribution)\(\s*(__name__|__package__|["'](?i:` + name + `)["'])`)
-}
-
-func looksItselfUp(r io.Reader, lookup *regexp.Regexp) bool {
-	source, _ := io.ReadAll(r) // it lies in memory
-	return (bytes.Contains(source, []byte("importlib")) || bytes.Contains(source, []byte("pkg_resources"))) && lookup.Match(source)
 }
 
 // mistagged points out an extension module in a wheel that claims to suit any Python.

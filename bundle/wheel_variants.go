@@ -9,9 +9,6 @@ import (
 	"github.com/cuthin/cuthin/internal/pack/wheel"
 )
 
-// wheelMark is what the name of gpu's wheel gains. A local version cannot hold an underscore.
-func wheelMark(gpu fatbin.Arch) string { return "sm" + gpu.Short() }
-
 // wheelProperty is how NVIDIA's variant provider names gpu. It has no value for sm_90a.
 func wheelProperty(gpu fatbin.Arch) wheel.Property {
 	return wheel.Property{Namespace: "nvidia", Feature: "sm_arch", Value: gpu.Short() + "_real"}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -28,6 +29,8 @@ type Loader struct {
 	// "libcudart.so.12". The Python loader looks for each in NVIDIA's wheels,
 	// and leaves those that it does not find there to the system.
 	Needs []string
+	// Guard, if set, names the module that guards the wheel which the Python loader is in. Its advice is passed on.
+	Guard string
 }
 
 // LoaderVariant is one file that a loader may open.
@@ -47,51 +50,50 @@ var (
 	loaderHeaderText string
 	//go:embed loader.py.tmpl
 	loaderPythonText string
-	//go:embed loader_extras.py.tmpl
-	loaderExtrasText string
 	//go:embed loader_gpus.py.tmpl
 	loaderGPUsText string
+	//go:embed loader_driver.py.tmpl
+	loaderDriverText string
+	//go:embed loader_installed.py.tmpl
+	loaderInstalledText string
 )
 
 // LoaderHeader renders a self-contained header, for C99 and C++ on Linux and
 // Windows, that opens the variant which suits the visible GPUs. For a library
 // named blur, its functions start with blur_loader_.
 func LoaderHeader(l Loader) ([]byte, error) {
-	return l.render(loaderHeaderText, quoteLoaderC)
+	return l.render(loaderHeaderText, quoteLoaderC, nil)
 }
 
 // LoaderPython renders a typed module, for Python 3.9 and later, that makes
 // the same choice as [LoaderHeader] and returns a ctypes library.
 func LoaderPython(l Loader) ([]byte, error) {
 	// Python reads Go's ASCII escapes the same way, given valid UTF-8.
-	return l.render(loaderPythonText, strconv.QuoteToASCII)
+	return l.render(loaderPythonText, strconv.QuoteToASCII, nil)
 }
 
-// LoaderExtras renders a Python module that stands in for a package which was
-// installed without the wheel of any GPU. Importing it fails, and names the extra
-// that suits the visible GPUs. Name is the project, and each Path is an extra.
-func LoaderExtras(l Loader) ([]byte, error) {
-	return l.render(loaderExtrasText, strconv.QuoteToASCII)
-}
-
-func (l Loader) render(text string, quote func(string) string) ([]byte, error) {
+// render fills in a template, which may use more values than the loader's.
+func (l Loader) render(text string, quote func(string) string, more map[string]any) ([]byte, error) {
 	if err := l.check(); err != nil {
 		return nil, fmt.Errorf("loader for %q: %w", l.Name, err)
 	}
-	t, err := template.New("loader").Funcs(template.FuncMap{"quote": quote}).Parse(loaderGPUsText)
+	t, err := template.New("loader").Funcs(template.FuncMap{"quote": quote}).Parse(loaderGPUsText + loaderDriverText + loaderInstalledText)
 	if err == nil {
 		t, err = t.Parse(text)
 	}
 	if err != nil {
 		return nil, err
 	}
-	var out bytes.Buffer
-	err = t.Execute(&out, map[string]any{
+	values := map[string]any{
 		"Name":     l.Name,
 		"Prefix":   loaderPrefix(l.Name),
 		"Variants": l.table(),
 		"Needs":    l.Needs,
-	})
+		"Guard":    l.Guard,
+	}
+	maps.Copy(values, more)
+	var out bytes.Buffer
+	err = t.Execute(&out, values)
 	return out.Bytes(), err
 }
 

@@ -86,6 +86,7 @@ func newLoaderRig(t *testing.T, l templates.Loader) loaderRig {
 	r := loaderRig{renderLoaders(t, l), testkit.Tool(t, "gcc"), testkit.PyTool(t, "python")}
 	testkit.Run(t, r.dir, r.cc, "-I.", loaderSource(t, "host.c"), "-o", "host", "-ldl")
 	testkit.Run(t, r.dir, r.cc, "-shared", "-fPIC", loaderSource(t, "driver.c"), "-o", "libcuda.so.1")
+	testkit.WriteFile(t, filepath.Join(r.dir, "libnvidia-ml.so.1"), "") // it cannot be loaded, and hides any real one
 	return r
 }
 

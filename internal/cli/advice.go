@@ -51,8 +51,6 @@ func (c *Console) advise(n thin.Notice) {
 		n.Text += "; run cuthin thin again with --outer-records to update them"
 	case bundle.NoticeLoose:
 		n.Text += fmt.Sprintf("; --loose would save %v", phrase.Size(n.Size))
-	case bundle.NoticeOldName:
-		n.Text += ", or use --style local"
 	}
 	c.noticeOnce(n.String())
 }

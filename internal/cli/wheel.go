@@ -16,8 +16,10 @@ type Wheel struct {
 	Wheels []string `arg:"" name:"wheel" help:"Linux or Windows wheels, under their original names."`
 	Arch   []string `sep:"none" placeholder:"LIST" help:"The GPUs to make a wheel for, as in sm_86 or \"8.0;9.0\" or H100."`
 	Output string   `short:"o" placeholder:"DIR" help:"The folder to write the wheels in."`
-	Style  string   `placeholder:"local|name|variant" help:"How the wheels are named. local, the default, changes the version (1.0+sm90). name changes the project (pkg-sm90), as PyPI needs, and adds a small wheel that offers pkg[sm90]. variant adds a label of the draft PEP 825."`
+	Style  string   `placeholder:"local|name|variant" help:"How the wheels are named. local, the default, changes the version (1.0+sm90). name, which is for PyPI, writes pkg-gpu 1.0.90 and a small wheel that offers it as pkg[sm90]. variant adds a label of the draft PEP 825."`
 	Index  string   `placeholder:"DIR" help:"Also add each wheel to a static package index, DIR/sm_XX."`
+
+	NoGuard bool `help:"Leave out the check that stops a wheel's import on a GPU which lost kernels."`
 
 	ThinFlags `embed:""`
 }
@@ -48,7 +50,7 @@ func (w Wheel) Run(ctx context.Context, c *Console) error {
 	opts.Targets = list
 	result, err := bundle.Wheels(ctx, w.Wheels, bundle.WheelOptions{
 		Thin: opts, Output: w.Output, Style: w.Style, Index: w.Index, MaxSize: int64(w.MaxSize),
-		Exclude: w.Exclude, Loose: w.Loose, Observer: c.observer(),
+		Exclude: w.Exclude, Loose: w.Loose, NoGuard: w.NoGuard, Observer: c.observer(),
 	})
 	if err != nil {
 		return err
@@ -65,6 +67,9 @@ func printWheels(w io.Writer, r *bundle.WheelResult) {
 		if built.Index != "" && !slices.Contains(indexes, line) {
 			indexes = append(indexes, line)
 		}
+	}
+	for _, fat := range r.Fat {
+		fmt.Fprintf(w, "%s\t%v, for every GPU\n", phrase.Name(fat.Output), phrase.Size(fat.Size))
 	}
 	for _, plain := range r.Plain {
 		fmt.Fprintf(w, "%s\textras: %s\n", phrase.Name(plain.Output), strings.Join(plain.Extras, ", "))

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"io/fs"
 	"slices"
@@ -72,7 +71,7 @@ type Evidence struct {
 	Owner string
 	// Optional is set if the member may go, as a signature does. Added is set if it may come.
 	Optional, Added bool
-	// Reworded, if set, judges a text that may change. It may return [ErrUnjudged].
+	// Reworded, if set, judges a text that may change.
 	Reworded func(before, after []byte) error
 
 	// The rest is for a [Draft] alone. CRC stands for contents that were read once and not kept.
@@ -83,9 +82,6 @@ type Evidence struct {
 	// Decision is what was decided about a member of the input.
 	Decision *Decision
 }
-
-// ErrUnjudged says that a text has changed, and that there is no rule to say whether it may.
-var ErrUnjudged = errors.New("it was not judged")
 
 // MaxText bounds a record, or another member that is held in memory. It is several times the largest that conda writes.
 const MaxText = 64 << 20

@@ -11,6 +11,8 @@ import (
 
 	"github.com/cuthin/cuthin/fatbin"
 	"github.com/cuthin/cuthin/internal/device/scan"
+	"github.com/cuthin/cuthin/internal/device/serve"
+	"github.com/cuthin/cuthin/internal/device/stamp"
 	"github.com/cuthin/cuthin/internal/device/verify"
 	"github.com/cuthin/cuthin/internal/pack"
 	"github.com/cuthin/cuthin/internal/pack/records"
@@ -40,7 +42,18 @@ func (j *judge) isNeedless(ctx context.Context, m *pack.Member) bool {
 	}
 	found, err := scan.Open(contents.At, m.Size)
 	j.count(verify.Report{Dropped: 1})
-	return err == nil && verify.MayRemove(found, j.targets)
+	if err != nil || !verify.MayRemove(found, j.targets) {
+		return false
+	}
+	j.noteLost(serve.Of(found).Runs(), stamp.Set{})
+	return true
+}
+
+func (j *judge) noteLost(lost, possible stamp.Set) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.Lost = j.Lost.Or(lost)
+	j.PossiblyLost = j.PossiblyLost.Or(possible)
 }
 
 func (j *judge) count(more verify.Report) {
@@ -133,13 +146,7 @@ func (j *judge) compareTexts(a, b *pack.Member) error {
 		j.count(verify.Report{HostBytes: a.Size})
 		return err
 	}
-	if err := a.Reworded(before, after); err != pack.ErrUnjudged {
-		return err
-	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.Unjudged = append(j.Unjudged, a.Name)
-	return nil
+	return a.Reworded(before, after)
 }
 
 // compareBinaries returns the change, or nil if there is none.
@@ -161,8 +168,14 @@ func (j *judge) compareBinaries(ctx context.Context, original *scan.File, m *pac
 	}
 	if original.Size == m.Size {
 		if at, err := splice.FirstDifference(original, 0, thinned, 0, m.Size); at < 0 {
+			j.noteLost(stamp.Set{}, serve.Of(thinned).Lost)
 			return nil, err
 		}
+	}
+	if lost, ok := serve.LostBetween(original, thinned); ok {
+		j.noteLost(lost, stamp.Set{})
+	} else {
+		j.noteLost(stamp.Set{}, serve.Of(original).Runs())
 	}
 	algorithms := records.Likely(m.Path, j.algorithms)
 	was, err1 := records.SumsOf(pack.Stream(ctx, original, original.Size), algorithms...)

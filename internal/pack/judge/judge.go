@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cuthin/cuthin/fatbin"
+	"github.com/cuthin/cuthin/internal/device/stamp"
 	"github.com/cuthin/cuthin/internal/device/verify"
 	"github.com/cuthin/cuthin/internal/pack"
 	"github.com/cuthin/cuthin/internal/pack/records"
@@ -28,8 +29,9 @@ type Findings struct {
 	Counts verify.Report
 	// Unserved lists the GPUs that nothing in the original runs on.
 	Unserved []fatbin.Arch
-	// Unjudged names the texts that differ, and that no rule speaks of.
-	Unjudged []string
+	// Lost holds the GPUs that lack kernels in a file which changed or went.
+	// PossiblyLost holds those that lack them in another, or of which the files do not tell.
+	Lost, PossiblyLost stamp.Set
 }
 
 // Packages returns the first difference between two packages that thinning for some GPUs does not explain.
@@ -40,7 +42,6 @@ func Packages(ctx context.Context, original, thinned pack.Walk, targets fatbin.L
 		err := j.compare(ctx, original, thinned)
 		need, again := errors.AsType[*records.NeedError](err)
 		if !again {
-			slices.Sort(j.Unjudged)
 			return j.Findings, err
 		}
 		algorithms = append(algorithms, need.Algorithm)

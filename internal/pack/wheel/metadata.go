@@ -88,15 +88,15 @@ func RequiredProject(requirement string) string {
 // renamed returns METADATA for a wheel whose name changes.
 func (h headers) renamed(from, to Name) headers {
 	project := h.get("Name")
+	h = h.set("Version", to.Version)
 	if to.Project != from.Project {
-		// Keep the author's spelling in front of the suffix.
-		project += strings.TrimPrefix(to.Project, from.Project)
+		// Keep the author's spelling in front of the suffix. The old name is now that of the plain wheel, which has the same extras.
+		return h.set("Name", project+gpuSuffix).replaced(nil, []field{{"Requires-Dist", from.requirement()}})
 	}
-	h = h.set("Name", project).set("Version", to.Version)
 
-	// An extra may require the project's own other extras: "blur[png]; extra == 'all'".
+	// An extra may require the project's own other extras: "blur[png]==1.0; extra == 'all'".
 	// Left alone, that would install the original wheel over this one.
-	pin := regexp.MustCompile(`(==\s*)` + regexp.QuoteMeta(from.Version) + `([\s,;)]|$)`)
+	pin := from.pin()
 	return h.edit("Requires-Dist", func(requirement string) string {
 		requirement = relabelMarkers(requirement, from.Label, to.Label)
 		required := requiredProject.FindString(requirement)
@@ -110,4 +110,9 @@ func (h headers) renamed(from, to Name) headers {
 		}
 		return requirement
 	})
+}
+
+// pin matches a requirement's demand for exactly n's version.
+func (n Name) pin() *regexp.Regexp {
+	return regexp.MustCompile(`(==\s*)` + regexp.QuoteMeta(n.Version) + `([\s,;)]|$)`)
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/cuthin/cuthin/internal/pack/zip"
 )
 
-// With the name style, blur-sm80 and blur-sm90 hold the code. The plain wheel
-// keeps the name blur, and its extra sm90 requires blur-sm90.
+// With the name style, the versions of blur-gpu hold the code. The plain wheel
+// keeps the name blur, and its extra sm90 requires the version for that GPU.
 //
 // It shares no file with them, or uninstalling one would break the other. Yet
 // importing blur without them should say what to install. So it holds a stand-in,
@@ -31,16 +31,16 @@ func (n Name) Plain() Name {
 // It has an extra for each mark. standIn is the module that takes the place of each of theirs.
 func Plain(fats []*Wheel, marks []string, standIn []byte) (*Wheel, error) {
 	first := fats[0]
-	w := &Wheel{Name: first.Name.Plain(), made: zip.TimeOf(time.Time{})}
+	w := &Wheel{Name: first.Origin(StyleName).Plain(), made: zip.TimeOf(time.Time{})}
 	w.distInfo = w.Name.stem() + ".dist-info"
 	w.metadata = plainMetadata(fats, marks)
 
 	content := deflateBytes(standIn)
 	lastResort := strings.ReplaceAll(w.Name.Project, "-", "_") + "-stand-ins"
-	modules, usesLastResort := importable(fats), false
+	modules, usesLastResort := importable(fats...), false
 	for _, module := range slices.Sorted(maps.Keys(modules)) {
 		file := module + ".py"
-		if modules[module] == sourceModule {
+		if modules[module].isSingleSource {
 			file, usesLastResort = lastResort+"/"+file, true
 		}
 		w.Files = append(w.Files, zip.NewEntry(file, content, false, w.made))
@@ -68,7 +68,8 @@ var (
 // it keeps those of the extras: the rest come with the wheel that holds the code.
 func plainMetadata(fats []*Wheel, marks []string) headers {
 	first := fats[0]
-	dropped := []string{"Requires-Dist", "Provides-Extra"}
+	// Installers may refuse two projects that declare the same name to import.
+	dropped := []string{"Requires-Dist", "Provides-Extra", "Import-Name", "Import-Namespace"}
 	var fields []field
 	add := func(key, value string) {
 		if !slices.Contains(fields, field{key, value}) {
@@ -89,54 +90,17 @@ func plainMetadata(fats []*Wheel, marks []string) headers {
 		}
 	}
 	for _, mark := range marks {
-		add("Provides-Extra", mark)
-		add("Requires-Dist", onlyWith(mark, first.Name.Marked(StyleName, mark).Project+"=="+first.Name.Version))
+		add("Provides-Extra", first.Extra(mark))
+		add("Requires-Dist", onlyWith(first.Extra(mark), first.NameFor(StyleName, mark).requirement()))
 	}
 	metadata := first.metadata.replaced(dropped, fields)
+	if origin := first.Origin(StyleName); origin != first.Name {
+		project := metadata.get("Name")
+		metadata = metadata.set("Name", project[:len(project)-len(gpuSuffix)]).set("Version", origin.Version)
+	}
 	const firstWithExtras = "2.1"
 	if slices.Compare(dotted(metadata.get("Metadata-Version")), dotted(firstWithExtras)) < 0 {
 		metadata = metadata.set("Metadata-Version", firstWithExtras)
 	}
 	return metadata
-}
-
-type moduleKind int
-
-const (
-	packageOrExtension moduleKind = iota + 1 // Python prefers it to a .py file beside it
-	sourceModule
-)
-
-var (
-	sitePrefix = regexp.MustCompile(`^[^/]+\.data/(purelib|platlib)/`)
-	moduleFile = regexp.MustCompile(`^((?:[A-Za-z_]\w*/)*[A-Za-z_]\w*)(\.pyc?|(?:\.[\w-]+)?\.(?:so|pyd))$`)
-)
-
-// importable returns the outermost packages and modules of the wheels, by their
-// paths without a suffix. It looks through namespace packages, which others share.
-func importable(wheels []*Wheel) map[string]moduleKind {
-	modules := map[string]moduleKind{}
-	for _, w := range wheels {
-		for _, f := range w.Files {
-			m := moduleFile.FindStringSubmatch(sitePrefix.ReplaceAllString(f.Name, ""))
-			if m == nil || m[2] == ".so" && strings.HasPrefix(path.Base(m[1]), "lib") {
-				continue
-			}
-			module, isPackage := strings.CutSuffix(m[1], "/__init__")
-			kind := packageOrExtension
-			if !isPackage && (m[2] == ".py" || m[2] == ".pyc") {
-				kind = sourceModule
-			}
-			modules[module] = max(modules[module], kind)
-		}
-	}
-	maps.DeleteFunc(modules, func(module string, _ moduleKind) bool {
-		for outer := path.Dir(module); outer != "."; outer = path.Dir(outer) {
-			if modules[outer] != 0 {
-				return true
-			}
-		}
-		return false
-	})
-	return modules
 }

@@ -47,7 +47,7 @@ Provides-Extra: web-tools
 Requires-Dist: a @ file:///a;b.whl ; extra == "web-tools"
 Requires-Dist: b; (os_name == 'nt' or os_name == 'java') and extra == "web-tools"
 Provides-Extra: sm80
-Requires-Dist: my-pkg-sm80==1.0; extra == "sm80"
+Requires-Dist: my-pkg-gpu==1.0.80; extra == "sm80"
 
 Requires-Dist: text
 `

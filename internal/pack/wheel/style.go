@@ -10,7 +10,7 @@ type Style string
 
 const (
 	StyleLocal   Style = "local"   // by a local version: blur 1.0+sm90
-	StyleName    Style = "name"    // by the project's name: blur-sm90 1.0
+	StyleName    Style = "name"    // by a project for the code, and its version: blur-gpu 1.0.90
 	StyleVariant Style = "variant" // by a variant label, from the draft PEP 825
 )
 
@@ -24,7 +24,7 @@ func ParseStyle(name string) (Style, error) {
 }
 
 // Marked returns the name of the build that mark, of lower-case letters and
-// digits, stands for. A name that ends in the mark already stays as it is.
+// digits, stands for. A version or a label that ends in the mark already stays as it is.
 func (n Name) Marked(style Style, mark string) Name {
 	extend := func(s, separator string) string {
 		if strings.HasSuffix(separator+s, separator+mark) {
@@ -37,7 +37,8 @@ func (n Name) Marked(style Style, mark string) Name {
 		public, local, _ := strings.Cut(n.Version, "+")
 		n.Version = public + "+" + extend(local, ".")
 	case StyleName:
-		n.Project = extend(n.Project, "-")
+		n.Project += gpuSuffix
+		n.Version = numbered(n.Version, mark)
 	case StyleVariant:
 		if n.Label == nullLabel {
 			n.Label = ""
@@ -47,12 +48,15 @@ func (n Name) Marked(style Style, mark string) Name {
 	return n
 }
 
+// NameFor returns the name of the build of w that mark stands for.
+func (w *Wheel) NameFor(style Style, mark string) Name { return w.Origin(style).Marked(style, mark) }
+
 // Marked returns the build of w that mark stands for, with its new name in
 // every place that states it. A wheel that declares p gets p as that feature's
 // only value: see [Wheel.Declares].
 func (w *Wheel) Marked(style Style, mark string, p Property) (*Wheel, error) {
 	out := w.clone()
-	out.Name = w.Name.Marked(style, mark)
+	out.Name = w.NameFor(style, mark)
 	out.distInfo = out.Name.stem() + ".dist-info"
 	for i, f := range out.Files {
 		top, rest, nested := strings.Cut(f.Name, "/")
@@ -70,7 +74,7 @@ func (w *Wheel) Marked(style Style, mark string, p Property) (*Wheel, error) {
 	if out.metadata != w.metadata {
 		out.put("METADATA", []byte(out.metadata))
 	}
-	if w.Declares(style, p) {
+	if mark != FatMark && w.Declares(style, p) {
 		out.variants = w.variants.with(w.Name.Label, out.Name.Label, p)
 		out.put(variantFile, out.variants.bytes())
 	}

@@ -31,7 +31,6 @@ func TestMarkedNames(t *testing.T) {
 		{StyleLocal, "a-1.0" + tags, "a-1.0+sm90" + tags},
 		{StyleLocal, "a-1.0+cu130-2" + tags, "a-1.0+cu130.sm90-2" + tags},
 		{StyleLocal, "a-1.0+asm90" + tags, "a-1.0+asm90.sm90" + tags},
-		{StyleName, "A.b-1.0+cu130" + tags, "a_b_sm90-1.0+cu130" + tags},
 		{StyleVariant, "a-1.0" + tags, "a-1.0" + tags + "-sm90"},
 		{StyleVariant, "a-1.0" + tags + "-null", "a-1.0" + tags + "-sm90"},
 		{StyleVariant, "a-1.0" + tags + "-mkl", "a-1.0" + tags + "-mkl_sm90"},
@@ -44,13 +43,34 @@ func TestMarkedNames(t *testing.T) {
 	}
 }
 
+func TestTheNameStyleNumbersTheRelease(t *testing.T) {
+	for from, want := range map[string]string{
+		"a-2":                   "a_gpu-2.90",
+		"a-2.0rc1":              "a_gpu-2.0.90rc1",
+		"a-1!2.0.post3.dev4":    "a_gpu-1!2.0.90.post3.dev4",
+		"A.b-1.0+cu13.0":        "a_b_gpu-1.0.90+cu13.0",
+		"onnxruntime_gpu-1.2.3": "onnxruntime_gpu_gpu-1.2.3.90",
+	} {
+		project, version, _ := strings.Cut(from, "-")
+		fat, err := Pack(Project{Name: project, Version: version}, AnyPython("any"), nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		once := marked(t, fat, StyleName, "sm90")
+		throughFat := marked(t, marked(t, fat, StyleName, FatMark), StyleName, "sm90")
+		if once.Name.stem() != want || once.Origin(StyleName) != fat.Name || throughFat.metadata != once.metadata {
+			t.Errorf("%s became %s, of %s; through the fat wheel:\n%s", from, once.Name, once.Origin(StyleName), throughFat.metadata)
+		}
+	}
+}
+
 func TestEveryPlaceAgreesOnTheName(t *testing.T) {
 	for _, c := range []struct {
 		style          Style
 		stem, metadata string
 	}{
 		{StyleLocal, "my_pkg-1.0+x1", strings.Replace(sampleMeta, "n: 1.0", "n: 1.0+x1", 1)},
-		{StyleName, "my_pkg_x1-1.0", strings.Replace(sampleMeta, "My.Pkg", "My.Pkg-x1", 1)},
+		{StyleName, "my_pkg_gpu-1.0.1", strings.NewReplacer("My.Pkg", "My.Pkg-gpu", "1.0", "1.0.1", "<4\n", "<4\nRequires-Dist: my-pkg==1.0\n").Replace(sampleMeta)},
 		{StyleVariant, "my_pkg-1.0", sampleMeta},
 	} {
 		w := marked(t, open(t, sampleName, sample()), c.style, "x1")
@@ -81,7 +101,7 @@ func TestRequirementsFollowTheName(t *testing.T) {
 		style    Style
 		from, to string
 	}{
-		{StyleName, "A_b[png] ; extra == 'all'", "a.b-x1[png] ; extra == 'all'"},
+		{StyleName, "A_b[png] ; extra == 'all'", "A_b[png] ; extra == 'all'"},
 		{StyleName, "a-b-core==1.0+cu130", "a-b-core==1.0+cu130"},
 		{StyleLocal, "a.b[png] (== 1.0+cu130); extra == 'all'", "a.b[png] (== 1.0+cu130.x1); extra == 'all'"},
 		{StyleLocal, "a.b[png]==1.0", "a.b[png]==1.0"},

@@ -17,7 +17,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"io"
-	"maps"
 	"slices"
 	"time"
 
@@ -41,7 +40,6 @@ type Wheel struct {
 	variants *variants    // nil unless Name.Label is set
 	made     zip.Time     // for the files that we generate
 	archive  *zip.Archive // that it was read from
-	replaced map[string][]byte
 }
 
 // Deflate compresses all of r for a wheel.
@@ -65,7 +63,6 @@ func (w *Wheel) Replace(texts map[string][]byte) *Wheel {
 	for i, f := range out.Files {
 		if text, ok := texts[f.Name]; ok {
 			out.Files[i].Content = deflateBytes(text)
-			out.replaced[commonName(f.Name)] = text
 		}
 	}
 	return out
@@ -87,8 +84,6 @@ func (w *Wheel) Dated(t time.Time) *Wheel {
 func (w *Wheel) clone() *Wheel {
 	out := *w
 	out.Files = slices.Clone(w.Files)
-	out.replaced = map[string][]byte{}
-	maps.Copy(out.replaced, w.replaced)
 	return &out
 }
 
