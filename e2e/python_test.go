@@ -23,7 +23,7 @@ func TestPythonStarter(t *testing.T) {
 	p := newPythonProject(t, nil)
 	p.cuthin("init", "--python", "--name", "squares")
 	w := wheelRelease(p).Wheels[1]
-	p.equal("the wheel", filepath.Base(w.Output), "squares_sm80-0.1.0-cp39-abi3-"+wheelAudit(t, w.Output)+".whl")
+	p.equal("the wheel", filepath.Base(w.Output), "squares_gpu-0.1.0.80-cp39-abi3-"+wheelAudit(t, w.Output)+".whl")
 	p.equal("the exports", p.exports("dist/sm_80/_core.abi3.so"), []string{"PyInit__core"})
 	wheelWant(t, "the commands", p.read("build/compile_commands.json"), "Py_LIMITED_API=0x03090000")
 
@@ -81,13 +81,14 @@ scripts = { kit-tool = "kit._bound:main" }
 extras = { Plot_Tools = ["plotter; python_version > '3'", "absent; os_name == 'nt' or os_name == 'java'"], all = "kit-gpu[plot-tools]" }
 `
 	p := newPythonProject(t, files)
-	older := "dist/wheels/kit_gpu_sm80-2.0-cp311-cp311-manylinux_2_17_x86_64.whl"
+	older := "dist/wheels/kit_gpu_gpu-2.0.80-cp311-cp311-manylinux_2_17_x86_64.whl"
 	p.write(older, "for another Python")
 	p.write("dist/wheels/kit_gpu_sm80-2.0-cp39-abi3-manylinux_2_17_x86_64.whl", "of other settings")
 	w := wheelRelease(p).Wheels[0]
-	wheelWant(t, "the name", w.Output, "kit_gpu_sm80-2.0-cp312-cp312-manylinux_2_")
+	wheelWant(t, "the name", w.Output, "kit_gpu_gpu-2.0.80-cp312-cp312-manylinux_2_")
 	left, _ := fs.Glob(os.DirFS(p.dir), "dist/wheels/*.whl")
-	p.equal("the wheels", left, []string{"dist/wheels/kit_gpu-2.0-py3-none-any.whl", older, "dist/wheels/" + filepath.Base(w.Output)})
+	made := "dist/wheels/" + filepath.Base(w.Output)
+	p.equal("the wheels", left, []string{"dist/wheels/kit_gpu-2.0-py3-none-any.whl", older, made, strings.Replace(made, "2.0.80", "2.0.999", 1)})
 
 	const cudart = "nvidia/cuda_runtime/lib/libcudart.so.12"
 	install := []string{"--no-index", "--find-links", p.path("dist/wheels"), "kit-gpu[sm80,all]"}
@@ -103,7 +104,7 @@ extras = { Plot_Tools = ["plotter; python_version > '3'", "absent; os_name == 'n
 	got := e.run(`import kit.deep.raw as raw, importlib.metadata as m
 print(raw.run(), raw.__file__, sorted(d.name for d in m.distributions()), open("/proc/self/maps").read())`, "LD_LIBRARY_PATH=")
 	wheelWant(t, "the C module", got, "5 /", "/kit/deep/raw.cpython-312-", "site-packages/"+cudart,
-		"['Kit-GPU', 'Kit-GPU-sm80', 'numpy', 'nvidia_cuda_runtime_cu12', 'plotter']")
+		"['Kit-GPU', 'Kit-GPU-gpu', 'numpy', 'nvidia_cuda_runtime_cu12', 'plotter']")
 	p.equal("the script", p.run(filepath.Join(e.dir, "bin", "kit-tool")), "NumPy ABI 2\n")
 }
 

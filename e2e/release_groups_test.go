@@ -24,7 +24,7 @@ func TestReleaseWithAllDeviceCodeInAGroup(t *testing.T) {
 	p.edit("cuthin.toml", "'sm_80'", "'80 90'")
 	p.cuthin("release", "--wheels")
 	p.equal("serves", p.served(), map[string]string{"fat": "sm_80 sm_86 sm_89 sm_90", "sm_80": "sm_80 sm_86 sm_89", "sm_90": "sm_90"})
-	for gpu, advice := range map[string]string{"86": `run: pip install "tiny[sm80]"`, "90": `run: pip install "tiny[sm90]"`, "100": "no extra serves sm_100"} {
+	for gpu, advice := range map[string]string{"86": `run: pip install "tiny[sm80]==1"`, "90": `run: pip install "tiny[sm90]==1"`, "100": "no extra serves sm_100"} {
 		wheelWant(t, "the advice for "+gpu, p.adviceFor(gpu), advice)
 	}
 	e := newWheelEnv(t, "uv")

@@ -91,7 +91,7 @@ type wheelResult struct {
 		Size                                                int64
 		Thinned                                             []string
 	}
-	Plain        []struct{ Output string }
+	Plain, Fat   []struct{ Output string }
 	VariantLists []string `json:"variant_lists"`
 	notices      string
 }
@@ -160,6 +160,11 @@ func (e wheelEnv) run(code string, env ...string) string {
 	return strings.TrimSpace(r.Stdout)
 }
 
+func (e wheelEnv) site() string {
+	sites, _ := filepath.Glob(filepath.Join(e.dir, "lib", "*", "site-packages"))
+	return sites[0]
+}
+
 // installed returns the files in site-packages.
 func (e wheelEnv) installed() []string {
 	files, _ := filepath.Glob(filepath.Join(e.dir, "lib", "*", "site-packages", "*"))
@@ -170,9 +175,13 @@ func (e wheelEnv) installed() []string {
 // its file and from its index, and uninstall it again. check looks at each installation.
 func wheelInstallEveryWay(t *testing.T, result wheelResult, flags []string, check func(wheelEnv)) {
 	w := result.Wheels[0]
+	projects := []string{w.Project}
+	if len(result.Plain) > 0 {
+		projects = append(projects, strings.TrimSuffix(w.Project, "-gpu"))
+	}
 	for _, installer := range []string{"pip", "uv"} {
 		for from, args := range map[string][]string{
-			"file":  {"--no-index", w.Output},
+			"file":  {"--no-index", "--find-links", filepath.Dir(w.Output), w.Output},
 			"index": {"--index-url", wheelServe(t, w.Index), w.Project},
 		} {
 			t.Run(installer+" from the "+from, func(t *testing.T) {
@@ -180,7 +189,7 @@ func wheelInstallEveryWay(t *testing.T, result wheelResult, flags []string, chec
 				e := newWheelEnv(t, installer)
 				e.pip("install", slices.Concat(flags, args)...)
 				check(e)
-				e.pip("uninstall", w.Project)
+				e.pip("uninstall", projects...)
 				if left := e.installed(); len(left) > 0 {
 					t.Errorf("uninstalling left %q", left)
 				}

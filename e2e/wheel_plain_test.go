@@ -26,13 +26,14 @@ for name in "demo", "single", "acme.inner":
     except ImportError as error: print(name, "says", error)`
 	e := newWheelEnv(t, "uv")
 	e.pip("install", "--no-index", "--find-links", filepath.Dir(plain), "demo")
-	wheelWant(t, "on sm_89", e.run(importAll, "CUTHIN_ARCH=89"), `For sm_89 (from CUTHIN_ARCH), run: pip install "demo[sm86]"`, "single says demo was", "acme.inner says demo was")
-	wheelWant(t, "on two GPUs", e.run(importAll, "CUTHIN_ARCH=80,86"), `run: pip install "demo[sm80]"`)
-	wheelWant(t, "on an old GPU", e.run(importAll, "CUTHIN_ARCH=75"), "no extra serves sm_75", `pip install "demo[sm90]"  serves sm_90`)
+	wheelWant(t, "on sm_89", e.run(importAll, "CUTHIN_ARCH=89"), `For sm_89 (from CUTHIN_ARCH), run: uv pip install "demo[sm86]==1.0"`, "single says demo was", "acme.inner says demo was")
+	wheelWant(t, "on two GPUs", e.run(importAll, "CUTHIN_ARCH=80,86"), `pip install "demo[sm80]==1.0"`)
+	wheelWant(t, "on a GPU with no wheel of its own", e.run(importAll, "CUTHIN_ARCH=75"), `pip install "demo[fat]==1.0"`)
+	wheelWant(t, "on an old GPU", e.run(importAll, "CUTHIN_ARCH=70"), "no extra serves sm_70", `for sm_90: uv pip install "demo[sm90]==1.0"`)
 
 	e.pip("install", "--index-url", wheelServe(t, result.Wheels[2].Index), "demo[sm90]")
 	wheelWant(t, "with an extra", e.run(importAll+"\nimport importlib.metadata as m; print(m.version('demo'))"), "1 2 3 1.0")
-	e.pip("uninstall", "demo-sm90")
+	e.pip("uninstall", "demo-gpu")
 	wheelWant(t, "without it again", e.run(importAll, "CUTHIN_ARCH=90"), `demo says demo was installed without the code for a GPU. For sm_90`)
 	e.pip("uninstall", "demo")
 	if left := e.installed(); len(left) > 0 {

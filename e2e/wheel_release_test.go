@@ -70,7 +70,13 @@ func TestWheelsOfTheExample(t *testing.T) {
 	e.pip("install", "--index-url", wheelServe(t, p.path("dist/index/sm_80")), "blur")
 	const call = "import blur\ntry: blur.blur([[1.0]], radius=99)\nexcept Exception as e: print(e)"
 	wheelWant(t, "the library's own error", e.run(call, "CUTHIN_ARCH=sm_86"), "invalid argument")
-	wheelWant(t, "the error on another GPU", e.run(call, "CUTHIN_ARCH=sm_90"), "no variant here serves sm_90", "serves sm_80, sm_86")
+	const stopped = "try: import blur\nexcept Exception as e: print(e)"
+	wheelWant(t, "the error on another GPU", e.run(stopped, "CUTHIN_ARCH=sm_90"), "lacks kernels for sm_90", `pip install "blur==1.0+sm90"`)
+	// An __init__.py that loads its library never reaches its last line there.
+	init := filepath.Join(e.site(), "blur", "__init__.py")
+	testkit.WriteFile(t, init, "from . import blur_loader\nblur_loader.load()\n")
+	wheelWant(t, "the loader's error", e.run(stopped, "CUTHIN_ARCH=sm_90"), "no variant here serves sm_90", `pip install "blur==1.0+sm90"`)
+	p.cuthin("verify", p.path("dist/wheels/fat/blur-1.0-py3-none-"+tag+".whl"), w.Output, "--arch", "80")
 
 	// The user's files' times are no part of the result.
 	p.write("python/blur/__init__.py", p.read("python/blur/__init__.py"))
@@ -109,8 +115,8 @@ func TestAWheelFindsTheSharedRuntime(t *testing.T) {
 	t.Parallel()
 	p := newBuildProject(t, buildTiny("", "cudart = 'shared'\n[wheel]\nname = 'tiny-cuda'\nversion = '2'\nstyle = 'name'\npackage = 'tiny'\n"))
 	w := wheelRelease(p).Wheels[0]
-	wheelWant(t, "the name", w.Output, "tiny_cuda_sm80-2-py3-none-manylinux_")
-	wheelWant(t, "METADATA", wheelMember(t, w.Output, "tiny_cuda_sm80-2.dist-info/METADATA"), "Requires-Dist: nvidia-cuda-runtime-cu12>=12.9,<13\n")
+	wheelWant(t, "the name", w.Output, "tiny_cuda_gpu-2.80-py3-none-manylinux_")
+	wheelWant(t, "METADATA", wheelMember(t, w.Output, "tiny_cuda_gpu-2.80.dist-info/METADATA"), "Requires-Dist: nvidia-cuda-runtime-cu12>=12.9,<13\n")
 
 	// The toolkit's own runtime, laid out as in NVIDIA's wheel.
 	const cudart = "nvidia/cuda_runtime/lib/libcudart.so.12"
@@ -118,7 +124,7 @@ func TestAWheelFindsTheSharedRuntime(t *testing.T) {
 		cudart: testkit.ReadFile(t, filepath.Join(p.cuda, "lib", "libcudart.so.12")),
 	})
 	e := newWheelEnv(t, "uv")
-	e.pip("install", "--no-index", "--find-links", filepath.Dir(runtime), w.Output)
+	e.pip("install", "--no-index", "--find-links", filepath.Dir(runtime), "--find-links", filepath.Dir(w.Output), w.Output)
 	got := e.run("import tiny; print(tiny.load().tiny_run(), open('/proc/self/maps').read())", "CUTHIN_ARCH=sm_80", "LD_LIBRARY_PATH=")
 	wheelWant(t, "the process", got, "site-packages/"+cudart)
 	p.equal("the answer", strings.Fields(got)[0], "5")

@@ -80,13 +80,13 @@ func TestWheelThinsEveryBinary(t *testing.T) {
 func TestWheelsInstall(t *testing.T) {
 	t.Parallel()
 	input := wheelDemo(t)
-	for style, want := range map[string]string{"local": "demo 1.0+sm90", "name": "demo-sm90 1.0"} {
+	for style, want := range map[string]string{"local": "demo 1.0+sm90", "name": "demo 1.0\ndemo-gpu 1.0.90"} {
 		t.Run(style, func(t *testing.T) {
 			t.Parallel()
 			result := wheelThin(t, nil, input, "--arch", "90", "--style", style, "--index", t.TempDir())
 			wheelUnpack(t, result.Wheels[0].Output)
 			wheelInstallEveryWay(t, result, nil, func(e wheelEnv) {
-				if got := e.run("from importlib.metadata import distributions\nfor d in distributions(): print(d.name, d.version)"); got != want {
+				if got := e.run("from importlib.metadata import distributions\nfor d in sorted(distributions(), key=lambda d: d.name): print(d.name, d.version)"); got != want {
 					e.Errorf("installed %q, want %q", got, want)
 				}
 				if r := testkit.Try(e, "", []string{"PYTHONDONTWRITEBYTECODE=1"}, filepath.Join(e.dir, "bin", "demo")); r.Stdout != "42\n" {
@@ -169,8 +169,14 @@ func TestWheelsAreReproducible(t *testing.T) {
 	sum := func(input, arch string, env ...string) string {
 		return wheelThin(t, append([]string{"SOURCE_DATE_EPOCH="}, env...), input, "--arch", arch).Wheels[0].SHA256
 	}
-	if sum(input, "80", "GOMAXPROCS=1") != sum(input, "80,86,90", "GOMAXPROCS=8", "TZ=Asia/Tokyo") {
-		t.Error("the bytes depend on the cores, the zone or the other GPUs")
+	if sum(input, "80,90", "GOMAXPROCS=1") != sum(input, "80,90", "GOMAXPROCS=8", "TZ=Asia/Tokyo") {
+		t.Error("the bytes depend on the cores or the zone")
+	}
+	unguarded := func(arch string) string {
+		return wheelThin(t, nil, input, "--arch", arch, "--no-guard").Wheels[0].SHA256
+	}
+	if unguarded("80") != unguarded("80,86,90") {
+		t.Error("more than the guard's advice depends on the other GPUs")
 	}
 
 	older := filepath.Join(t.TempDir(), filepath.Base(input))
@@ -196,8 +202,7 @@ with zipfile.ZipFile(sys.argv[1]) as wheel, zipfile.ZipFile(sys.argv[2], "w") as
 func TestWheelNotices(t *testing.T) {
 	t.Parallel()
 	input := wheelPack(t, "demo-1.0", "linux_x86_64", map[string][]byte{
-		"demo/__init__.py":          []byte("from importlib.metadata import version\n__version__ = version('Demo')\n"),
-		"demo/other.py":             []byte("from importlib.metadata import version\nversion('numpy')\n"),
+		"demo/__init__.pyc":         nil,
 		"demo/tests/truncated.elf":  wheelFixture(t, "libsample.so")[:5000],
 		"demo.libs/libcublas.so.12": wheelFixture(t, "libsample.so"),
 	})
@@ -206,7 +211,7 @@ func TestWheelNotices(t *testing.T) {
 
 	result := wheelThin(t, nil, signed, "--arch", "80,90", "--style", "name")
 	for _, want := range []string{
-		"demo/__init__.py: seems to look the project up", "old name", "demo/tests/truncated.elf: copied as it is",
+		"importing demo will not check the GPU", "demo/tests/truncated.elf: copied as it is",
 		"NVIDIA's licence", "demo-1.0.dist-info/RECORD.jws: dropped",
 	} {
 		if strings.Count(result.notices, want) != 1 {

@@ -79,6 +79,10 @@ func (p *project) wheels(ctx context.Context, opts thin.Options, libraries []*li
 	for _, plain := range result.Plain {
 		keep = append(keep, plain.Output)
 	}
+	for i, whole := range result.Fat {
+		result.Fat[i].Input = result.Input
+		keep = append(keep, whole.Output)
+	}
 	err = removeOldWheels(fat.Name.Project, keep, dir, filepath.Dir(result.Input))
 	if err == nil && len(result.VariantLists) > 0 {
 		_, err = wheel.WriteVariantList(dir, fat.Name) // without those that have just gone
@@ -93,9 +97,9 @@ func (p *project) wheels(ctx context.Context, opts thin.Options, libraries []*li
 	return result, p.rememberOrigin(append(keep, result.VariantLists...), packaged)
 }
 
-// wheelFilesOf matches the names of a project's wheels in every style, and of its lists of variants.
+// wheelFilesOf matches the names of a project's wheels in every style, earlier releases' too, and of its lists of variants.
 func wheelFilesOf(project string) *regexp.Regexp {
-	return regexp.MustCompile(`^` + strings.ReplaceAll(project, "-", "_") + `(_sm\d+)?-.*(\.whl|-variants\.json)$`)
+	return regexp.MustCompile(`^` + strings.ReplaceAll(project, "-", "_") + `(_gpu|_sm\d+)?-.*(\.whl|-variants\.json)$`)
 }
 
 // removeOldWheels clears dirs of what earlier releases of a project left, so that all there can be uploaded.

@@ -228,6 +228,7 @@ func (p *wheelPacker) thinnedFor(l *libraryRelease, gpu fatbin.Arch, targets map
 func (p *wheelPacker) renderLoader(l *libraryRelease, gpu fatbin.Arch, serves func(fatbin.Arch) bool) ([]byte, error) {
 	return templates.LoaderPython(templates.Loader{
 		Name: l.Name, Needs: p.preload, Variants: []templates.LoaderVariant{{Path: packagedName(l), Arch: gpu, Serves: serves}},
+		Guard: templates.GuardModule(p.table.Project.Name),
 	})
 }
 
