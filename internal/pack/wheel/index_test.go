@@ -39,7 +39,7 @@ func TestIndexGrows(t *testing.T) {
 	read := func(rel string) []byte { return testkit.ReadFile(t, filepath.Join(index, rel)) }
 	list := read("my-pkg/my_pkg-1.0-variants.json")
 	for page, links := range map[string][]string{
-		"index.html": {`<a href="my-pkg/">my-pkg</a>`, `<a href="my-pkg-x1/">my-pkg-x1</a>`},
+		"index.html": {`<a href="my-pkg/">my-pkg</a>`, `<a href="my-pkg-gpu/">my-pkg-gpu</a>`},
 		"my-pkg/index.html": {
 			fmt.Sprintf(`<a href="my_pkg-1.0%%2Bx1-py3-none-linux_x86_64.whl#sha256=%x" data-requires-python="&gt;=3.9,&lt;4" data-core-metadata="sha256=%x">`,
 				sha256.Sum256(testkit.ReadFile(t, local)), sha256.Sum256(read("my-pkg/"+filepath.Base(local)+".metadata"))),

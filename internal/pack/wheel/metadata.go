@@ -69,7 +69,11 @@ func (h headers) replaced(keys []string, more []field) headers {
 			out.WriteString(strings.TrimSuffix(field, "\n") + "\n")
 		}
 	}
-	return headers(out.String() + formatFields(more...) + rest)
+	added := formatFields(more...)
+	if strings.HasSuffix(out.String(), "\r\n") {
+		added = strings.ReplaceAll(added, "\n", "\r\n")
+	}
+	return headers(out.String() + added + rest)
 }
 
 func (h headers) set(key, value string) headers {
