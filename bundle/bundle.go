@@ -33,12 +33,15 @@ type Options struct {
 	MaxSize int64
 	// Exclude lists patterns of files that stay as they are. One matches a file, or
 	// a folder that holds it, at any depth; with a leading slash, only from the
-	// top of the package. * stays within a name, and ** crosses folders.
+	// top of the package. * stays within a name, and ** crosses folders. @nvidia stands for NVIDIA's libraries.
 	Exclude []string
 	// Loose removes a package's cubin and PTX files that none of the GPUs can run.
 	Loose bool
 	// LayerCompression is "gzip" or "zstd", for an image's rewritten layers. By default each keeps its own.
 	LayerCompression string
+	// CacheFrom names an earlier output of an image, or with Each its base tag. A layer that would come out
+	// the same is taken from there, unread. That image is trusted, and need not exist.
+	CacheFrom string
 	// ImportLibrary names a DLL's import library. It is checked against the DLL,
 	// and a matching one is put beside each output.
 	ImportLibrary string
@@ -143,6 +146,8 @@ func checkOptions(in *pack.Opened, opts Options) error {
 		return nil
 	case ref != nil || err != nil:
 		return pack.Usagef("%s names a container image, and %s is none; name a file or a folder to write", opts.Output, in.Path)
+	case opts.CacheFrom != "":
+		return pack.Usagef("%s is no container image, so it has no layers to take from a cache", in.Path)
 	case opts.LayerCompression != "":
 		return pack.Usagef("%s is no container image, so it has no layers to compress; a tar archive takes the compression that its output's name ends in", in.Path)
 	}

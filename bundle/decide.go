@@ -2,10 +2,12 @@ package bundle
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"regexp"
 	"slices"
+	"sync/atomic"
 
 	"github.com/cuthin/cuthin/fatbin"
 	"github.com/cuthin/cuthin/internal/device/scan"
@@ -33,8 +35,33 @@ func newJob(in *pack.Opened, opts Options, outputs []pack.Output) (*pack.Job, er
 		Outputs: outputs, Destination: opts.Output, InPlace: opts.InPlace, DryRun: opts.DryRun,
 		Wants: pack.MayHoldCode, Exclusions: exclusions, Decide: r.decide, Removes: opts.Loose,
 		DropSignature: opts.Thin.DropSignature, OuterRecords: opts.OuterRecords, LayerCompression: opts.LayerCompression,
-		Progress: opts.Observer.stage,
+		Progress: opts.Observer.stage, CacheFrom: opts.CacheFrom, Options: spell(opts), OwnRule: opts.Thin.Keep != nil,
 	}, nil
+}
+
+// spell returns, as JSON, the options that decide what a package's files become.
+func spell(opts Options) string {
+	spelled := struct {
+		KeepPTX          bool     `json:"keep_ptx,omitempty"`
+		Deep             bool     `json:"deep,omitempty"`
+		Strip            bool     `json:"strip,omitempty"`
+		Compress         string   `json:"compress,omitempty"`
+		Precompile       bool     `json:"precompile,omitempty"`
+		DropSignature    bool     `json:"drop_signature,omitempty"`
+		MoveOverlay      bool     `json:"move_overlay,omitempty"`
+		Loose            bool     `json:"loose,omitempty"`
+		Exclude          []string `json:"exclude,omitempty"`
+		LayerCompression string   `json:"layer_compression,omitempty"`
+	}{
+		KeepPTX: opts.Thin.KeepPTX, Deep: opts.Thin.Deep, Strip: opts.Thin.Strip, Precompile: opts.Thin.Precompile != nil,
+		DropSignature: opts.Thin.DropSignature, MoveOverlay: opts.Thin.MoveOverlay, Loose: opts.Loose,
+		Exclude: slices.Sorted(slices.Values(opts.Exclude)), LayerCompression: opts.LayerCompression,
+	}
+	if opts.Thin.Compress != fatbin.Raw {
+		spelled.Compress = opts.Thin.Compress.String()
+	}
+	text, _ := json.Marshal(spelled) // of plain values
+	return string(text)
 }
 
 func keepAll(entries []fatbin.Entry, _ bool) (positions []int) {
@@ -111,17 +138,18 @@ func (r rules) plan(ctx context.Context, d *pack.Decision, input *thin.Input, co
 		if err != nil {
 			return err
 		}
-		d.Notices = append(d.Notices, v.Plan.Advice()...)
+		v.Notices = v.Plan.Advice()
 		if opts.AllowUnserved && len(d.Codes) > 0 && v.Changed && !slices.ContainsFunc(o.Targets.GPUs(), input.Serves) {
 			text := fmt.Sprintf("emptied for %v: it has code only for %s", o.Targets, phrase.List(d.Codes))
-			d.Notices = append(d.Notices, thin.Notice{Kind: thin.NoticeEmptied, Text: text})
+			v.Notices = append(v.Notices, thin.Notice{Kind: thin.NoticeEmptied, Text: text})
 		}
+		d.Notices = append(d.Notices, v.Notices...)
 		v.Needless = isLoose && isNeedless(d.Codes, opts)
 		if v.Needless && r.loose {
 			if !verify.MayRemove(found, opts.Targets) {
 				return fmt.Errorf("%w: it was to be removed, and one of the GPUs can run it", verify.ErrFailed)
 			}
-			v = pack.Version{Targets: v.Targets, Changed: true, Removed: true}
+			v = pack.Version{Targets: v.Targets, Changed: true, Removed: true, Notices: v.Notices, Reach: d.Reach}
 		}
 		d.Versions = append(d.Versions, v)
 	}
@@ -134,9 +162,17 @@ func (r rules) version(ctx context.Context, input *thin.Input, opts thin.Options
 			return v, err
 		}
 	}
+	var compiled atomic.Bool
+	if compile := opts.Precompile; compile != nil {
+		opts.Precompile = func(ctx context.Context, ptx []byte, options string, arch fatbin.Arch) ([]byte, error) {
+			compiled.Store(true)
+			return compile(ctx, ptx, options, arch)
+		}
+	}
 	if v.Plan, err = input.Plan(ctx, opts); err != nil {
 		return v, err
 	}
+	v.Compiled = compiled.Load()
 	v.Targets = opts.Targets
 	v.Changed = v.Plan.Changed()
 	v.Size = v.Plan.Size()
@@ -145,7 +181,7 @@ func (r rules) version(ctx context.Context, input *thin.Input, opts thin.Options
 		err = v.Plan.Verify(v.Plan, v.Size)
 	}
 	if err == nil && r.format.TellsGPUs {
-		v.Reach, err = serve.OfVariant(v.Plan)
+		v.Reach, err = v.Plan.Reach()
 	}
 	return v, err
 }

@@ -3,8 +3,6 @@ package bundle
 import (
 	"fmt"
 	"maps"
-	"path"
-	"regexp"
 	"slices"
 
 	"github.com/cuthin/cuthin/internal/pack"
@@ -47,8 +45,6 @@ func (o Observer) stage(name string) func(done, total int64) {
 	return func(done, total int64) { o.Progress(name, done, total) }
 }
 
-var nvidiaLibrary = regexp.MustCompile(`(?i)^(lib)?(cublas|cudnn|cufft|curand|cusolver|cusparse|cutensor|cudss|cudadevrt|npp[a-z]*|nvjpeg|nvinfer|nvblas)`)
-
 // tell passes on the notices, each once: the files' in the package's order, and then those about the whole.
 func (r *run) tell() {
 	observer := r.opts.Observer
@@ -68,7 +64,7 @@ func (r *run) tell() {
 			notice.Path = f.Input
 			once(notice)
 		}
-		changedNVIDIAs = changedNVIDIAs || f.Decision.Changes() && nvidiaLibrary.MatchString(path.Base(f.Decision.Name))
+		changedNVIDIAs = changedNVIDIAs || f.Decision.Changes() && pack.IsNVIDIAs(f.Decision.Name)
 	}
 	r.tellUnopened()
 	for _, d := range r.drafts {
@@ -82,7 +78,8 @@ func (r *run) tell() {
 		observer.say("", "warning: no file matches %q, so it excludes nothing", pattern)
 	}
 	if changedNVIDIAs {
-		observer.say("", "note: NVIDIA's licence allows redistributing its libraries only unmodified; keep thinned copies of them for your own use")
+		observer.say("", "note: NVIDIA's licence allows redistributing its libraries only unmodified; keep thinned copies of them for your own use, "+
+			"or exclude them with the pattern @nvidia")
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -209,6 +210,8 @@ type Plan struct {
 	targets  fatbin.List
 	changed  bool
 	lost     stamp.Set
+	// verified is what Verify found in the plan itself.
+	verified atomic.Pointer[scan.File]
 	// notices may read the input, so they are worked out only if they are asked for.
 	notices func() []Notice
 }
@@ -243,7 +246,8 @@ func (p *Plan) WriteVerified(ctx context.Context, f *os.File) error {
 // Verify parses what was written afresh, and proves against the input that each
 // target loads the same code and that the host's part is unchanged.
 func (p *Plan) Verify(written io.ReaderAt, size int64) error {
-	if written == p {
+	isOwn := written == p
+	if isOwn {
 		written = p.body // whose ranges of the input need not be read to be known equal
 	}
 	err := fmt.Errorf("%d bytes were written of the %d planned", size, p.Size())
@@ -251,6 +255,9 @@ func (p *Plan) Verify(written io.ReaderAt, size int64) error {
 		var thinned *scan.File
 		if thinned, err = scan.OpenVariant(written, size, p.original); err == nil {
 			_, err = verify.Compare(p.original, thinned, p.targets)
+		}
+		if err == nil && isOwn {
+			p.verified.Store(thinned)
 		}
 	}
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/cuthin/cuthin/fatbin"
 	"github.com/cuthin/cuthin/internal/device/serve"
 	"github.com/cuthin/cuthin/internal/safefile"
 	"github.com/cuthin/cuthin/internal/splice"
@@ -52,6 +53,24 @@ type ImageTotals struct {
 	// Layers counts them all. Those that were not rewritten have kept their digests.
 	Layers          int `json:"layers"`
 	RewrittenLayers int `json:"rewritten_layers"`
+	// Tag is the output's, or empty if it has none.
+	Tag string `json:"tag"`
+	// Served lists the GPUs of today that the image serves on each of its platforms. Requirement also speaks of
+	// later ones, in the words of NVIDIA's container runtime. An image with no device code has neither.
+	Served      []fatbin.Arch `json:"served_gpus"`
+	Requirement string        `json:"requirement"`
+	// Changes lists each file that differs from the input's, package records too.
+	Changes []FileChange `json:"changes"`
+}
+
+// A FileChange is a file that differs in an image's layer.
+type FileChange struct {
+	Path string `json:"path"`
+	// Layer is the digest of the input's layer that holds it.
+	Layer       string `json:"input_layer"`
+	InputSHA256 string `json:"input_sha256"`
+	// SHA256 is empty if the file was removed.
+	SHA256 string `json:"sha256"`
 }
 
 // A DraftFile is a file that was decided about, in one draft.
@@ -78,7 +97,7 @@ func (d *Draft) Say(path, format string, args ...any) {
 // Reach returns what each GPU gets from the draft, if its format [Format.TellsGPUs].
 func (d *Draft) Reach() (all serve.Reach) {
 	for _, f := range d.Files {
-		if !f.Hidden {
+		if !f.Hidden && !f.Removed {
 			all.Add(f.Reach)
 		}
 	}

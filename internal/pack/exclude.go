@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
 
@@ -17,6 +18,15 @@ type exclusion struct {
 	typed, glob string
 	matched     atomic.Bool
 }
+
+// nvidiaPattern stands for the files that [IsNVIDIAs] names.
+const nvidiaPattern = "@nvidia"
+
+var nvidiaLibrary = regexp.MustCompile(`(?i)^(lib)?(cublas|cudnn|cufft|curand|cusolver|cusparse|cutensor|cudss|cudadevrt|` +
+	`npp|nvjpeg|nvinfer|nvblas|cudart|cufile|cupti|nvrtc|nvjitlink|nvfatbin|nvvm|nvshmem|nvcomp|custatevec)`)
+
+// IsNVIDIAs reports whether a file is named as one of the libraries that NVIDIA lets others redistribute only unmodified.
+func IsNVIDIAs(name string) bool { return nvidiaLibrary.MatchString(path.Base(name)) }
 
 // ParseExclusions reads patterns, each of which matches at any depth unless it starts with / or ./.
 func ParseExclusions(patterns []string) (all Exclusions, _ error) {
@@ -39,13 +49,20 @@ func (all Exclusions) Match(names ...string) (excluded bool) {
 	for _, e := range all {
 		for _, name := range names {
 			name = strings.TrimPrefix(path.Clean("/"+filepath.ToSlash(name)), "/")
-			if doublestar.MatchUnvalidated(e.glob, name) || doublestar.MatchUnvalidated(e.glob+"/**", name) {
+			if e.matches(name) {
 				e.matched.Store(true)
 				excluded = true
 			}
 		}
 	}
 	return excluded
+}
+
+func (e *exclusion) matches(name string) bool {
+	if e.typed == nvidiaPattern {
+		return IsNVIDIAs(name)
+	}
+	return doublestar.MatchUnvalidated(e.glob, name) || doublestar.MatchUnvalidated(e.glob+"/**", name)
 }
 
 // Unmatched returns the patterns that have matched nothing so far, as they were typed.

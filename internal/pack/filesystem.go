@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"path"
 	"slices"
@@ -51,6 +52,16 @@ type Mending struct {
 	Text []byte
 	// Remark says why it is not all true of the files that changed.
 	Remark string
+	// Change is the change to the record itself, if there is one.
+	Change *records.Change
+	// Basis is a digest of the changes to all that it lists, and empty if there are none. With the old text, it decides the rest.
+	Basis []byte
+}
+
+// dependOn adds to the basis.
+func (m *Mending) dependOn(facts ...any) {
+	sum := sha256.Sum256(fmt.Appendln(m.Basis, facts...))
+	m.Basis = sum[:]
 }
 
 // ChangesIn returns what [FileSystem.Mend] needs for the output at position i.
@@ -63,12 +74,21 @@ func ChangesIn(i int) func(*Decision) *records.Change {
 func (f *FileSystem) Mend(ctx context.Context, job *Job, list []*Decision, changeOf func(*Decision) *records.Change) ([]Mending, error) {
 	changed := func(d *Decision) bool { return changeOf(d) != nil }
 	anyChanged := slices.ContainsFunc(f.files, changed)
-	mended := map[*Decision]*records.Change{}
+	mended := map[*Decision]Mending{}
+	var m Mending // the one in hand
 	find := func(listed string) *records.Change {
 		d := f.Follow(listed)
-		change := cmp.Or(mended[d], changeOf(d))
-		if change != nil && change.Removed && f.Get(listed) != d {
+		other := mended[d]
+		change := cmp.Or(other.Change, changeOf(d))
+		switch {
+		case other.Basis != nil:
+			m.dependOn(listed, other.Basis)
+		case change == nil:
+		case change.Removed && f.Get(listed) != d:
 			return nil // a symbolic link stays, though its file goes
+		default:
+			was, now := change.Hashes()
+			m.dependOn(listed, was, now)
 		}
 		return change
 	}
@@ -79,11 +99,19 @@ func (f *FileSystem) Mend(ctx context.Context, job *Job, list []*Decision, chang
 	var all []Mending
 	inOrder := func(a, b *Decision) int { return records.Compare(a.Name, b.Name) }
 	for _, record := range slices.SortedStableFunc(slices.Values(list), inOrder) {
-		m := Mending{Record: record}
+		m = Mending{Record: record}
 		var err error
-		if anyChanged {
-			mended[record], err = m.mend(find, mayListChange, records.Likely(record.Path, job.Algorithms))
+		switch {
+		case !anyChanged:
+		case record.Recalled != nil:
+			for _, listed := range record.Recalled.Lists {
+				find(listed)
+			}
+			m.Change = changeOf(record.Recalled.Outcome)
+		default:
+			m.Change, err = m.mend(find, mayListChange, job.likely(record.Member))
 		}
+		mended[record] = m
 		if err = cmp.Or(ctx.Err(), err); err != nil {
 			return nil, err
 		}
@@ -121,7 +149,7 @@ func (m *Mending) mend(find func(string) *records.Change, mayListChange func([]b
 
 // Note adds what became of a record to the draft. input and output are its paths.
 func (d *Draft) Note(m Mending, input, output string) {
-	if m.Text != nil && !slices.Contains(d.Records, output) {
+	if m.Change != nil && !slices.Contains(d.Records, output) {
 		d.Records = append(d.Records, output)
 	}
 	if m.Remark != "" {

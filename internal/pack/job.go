@@ -36,6 +36,11 @@ type Job struct {
 	DropSignature    bool
 	OuterRecords     bool
 	LayerCompression string
+	// CacheFrom names an earlier output, whose layers may be taken over.
+	CacheFrom string
+	// Options spells all that decides a file's contents, besides the GPUs. OwnRule is set if a caller's function does so too.
+	Options string
+	OwnRule bool
 	// Progress returns what follows a stage of the work, or nil.
 	Progress func(stage string) func(done, total int64)
 }
@@ -69,6 +74,16 @@ type Decision struct {
 	Reach serve.Reach
 	// Unopened is set if the file is a package itself. See [UnopenedMember].
 	Unopened string
+	// Recalled is set for a record whose text is not at hand.
+	Recalled *RecalledRecord
+}
+
+// A RecalledRecord is what an earlier run knew of a record.
+type RecalledRecord struct {
+	// Lists has the paths of its entries, as [records.Record.Locate] returns them.
+	Lists []string
+	// Outcome is what became of the record then.
+	Outcome *Decision
 }
 
 // A Version is a file as one output has it.
@@ -78,6 +93,10 @@ type Version struct {
 	Targets fatbin.List
 	// A file that is Removed is Changed too. Needless is set for a loose file that could be removed.
 	Changed, Removed, Needless bool
+	// Compiled is set if a toolkit had a hand in it.
+	Compiled bool
+	// Notices is the part of the decision's that speaks of this version.
+	Notices []thin.Notice
 	// Sums has only the size, unless the file changes.
 	records.Sums
 	// Reach is set if the format [Format.TellsGPUs].
@@ -163,12 +182,20 @@ func (j *Job) Consider(ctx context.Context, m *Member, head []byte, contents io.
 	}
 	var algorithms []string
 	if listed {
-		algorithms = records.Likely(m.Path, j.Algorithms)
+		algorithms = j.likely(m)
 	}
 	if err := d.takeSums(ctx, contents, algorithms); err != nil {
 		return Failed(m, err)
 	}
 	return d
+}
+
+// likely returns the hashes to take of a member. Where an archive lies says nothing of its records.
+func (j *Job) likely(m *Member) []string {
+	if m.Info == nil {
+		return records.Likely(m.Name, j.Algorithms)
+	}
+	return records.Likely(m.Path, j.Algorithms)
 }
 
 func (d *Decision) takeSums(ctx context.Context, contents io.ReaderAt, algorithms []string) (err error) {

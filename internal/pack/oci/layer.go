@@ -100,7 +100,7 @@ func (l *Layer) Rewritten(packed *tar.Packed) *Layer {
 		return l
 	}
 	return &Layer{packed: packed, diffID: digestOf(packed.Sum), Descriptor: v1.Descriptor{
-		MediaType: layerTypes[packed.Compression], Size: packed.Stored.Size(), Digest: digestOf(packed.StoredSum),
+		MediaType: layerTypes[packed.Compression], Size: packed.StoredSize, Digest: digestOf(packed.StoredSum),
 		Annotations: withoutDescriptionOfBytes(l.Annotations),
 	}}
 }

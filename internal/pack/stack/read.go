@@ -32,6 +32,7 @@ func (a *attempt) rewrite(ctx context.Context, position int) (*Layer, error) {
 	l := &Layer{
 		Packed: make([]*tar.Packed, outputs), drafts: make([]*tar.Draft, outputs), listing: pack.NewListing(a.spool),
 		decisions: map[int64]*pack.Decision{}, spared: maps.Clone(a.spared[position]), written: texts{},
+		looksBelow: map[int]bool{}, differs: map[int]bool{},
 	}
 	a.src.Defer(l.Close)
 	a.result.Layers = append(a.result.Layers, l)
@@ -49,7 +50,11 @@ func (a *attempt) rewrite(ctx context.Context, position int) (*Layer, error) {
 		err = cmp.Or(l.listing.Finish(), a.mendLayer(ctx, position, first), r.replaceRecords())
 	}
 	for i, draft := range l.drafts {
-		if draft != nil && err == nil {
+		switch {
+		case draft == nil || err != nil:
+		case r.archive.Layered && !l.differsIn(i): // it was begun for a record that stays as it is after all
+			draft.Close()
+		default:
 			l.Packed[i], err = draft.Pack(ctx, r.archive, a.spool)
 		}
 	}
@@ -57,6 +62,16 @@ func (a *attempt) rewrite(ctx context.Context, position int) (*Layer, error) {
 		l.Close()
 	}
 	return l, err
+}
+
+// differsIn reports whether the output at position i needs a new archive.
+func (l *Layer) differsIn(i int) bool {
+	for text := range l.written {
+		if text.output == i {
+			return true
+		}
+	}
+	return l.differs[i]
 }
 
 // feed reads the archive. All that it gives the line to do in turn runs on one other goroutine.
@@ -72,6 +87,7 @@ func (r *reading) feed(ctx context.Context, line *pack.Line) error {
 		// A lone archive takes the compression of its name even if nothing in it changes. So does a layer that has none,
 		// since some readers of saved images judge all layers by the first.
 		if (!r.archive.Layered || in.Compression == tar.Plain) && asked != "" && asked != in.Compression {
+			r.layer.differs[i] = true
 			if err := r.begin(ctx, i, 0); err != nil {
 				return err
 			}
@@ -88,7 +104,7 @@ func (r *reading) feedEntry(ctx context.Context, line *pack.Line, e *tar.Entry, 
 		return line.Copy(r, in.Stored(), 0)
 	}
 	m.Label = r.Label
-	m.Spared = (m.Kind == pack.File || m.Kind == pack.HardLink) && r.job.Exclusions.Match(m.Name) || r.layer.spared[m.At]
+	m.Spared = r.isExcluded(m) || r.layer.spared[m.At]
 	var d *pack.Decision
 	switch {
 	case m.Kind == pack.HardLink:

@@ -4,6 +4,7 @@ package stack
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/cuthin/cuthin/internal/device/serve"
 	"github.com/cuthin/cuthin/internal/pack"
+	"github.com/cuthin/cuthin/internal/pack/records"
 	"github.com/cuthin/cuthin/internal/pack/tar"
 	"github.com/cuthin/cuthin/internal/spool"
 )
@@ -22,6 +24,8 @@ type Stack struct {
 	// Keys, if set, has a digest of each archive. One that comes again is then rewritten only once.
 	Keys  []string
 	Label *serve.Label
+	// Cache, if set, may know what becomes of an archive, which is then not read. It needs Keys.
+	Cache Cache
 	// Around, if set, must call rewrite, which rewrites the archive at a position. It may store and close the result.
 	Around func(ctx context.Context, position int, rewrite func() (*Layer, error)) error
 	// Reword returns what one of an archive's Texts says in the output at position i, given the files that came before it.
@@ -67,6 +71,11 @@ type Layer struct {
 	spared  map[int64]bool
 	written texts
 	below   *string // set only if it depends on the layers below too
+	// These hold outputs: those whose contents depend on the layers below, and those that must have a new archive.
+	looksBelow, differs map[int]bool
+
+	// recalled is set if the archive was not read. There is then no listing, and Packed has no contents.
+	recalled *recollection
 }
 
 // texts holds what a layer's records say in each output, where that is not what they said before.
@@ -90,6 +99,9 @@ func (l *Layer) Close() {
 
 // Before is a [pack.Walk] of the old archive, with what was decided.
 func (l *Layer) Before(ctx context.Context, visit func(*pack.Member) error) error {
+	if l.recalled != nil {
+		return l.recalled.walk(ctx, visit)
+	}
 	return l.listing.Walk(ctx, func(m *pack.Member) error {
 		m.Decision = l.decisions[m.At]
 		return visit(m)
@@ -98,6 +110,9 @@ func (l *Layer) Before(ctx context.Context, visit func(*pack.Member) error) erro
 
 // After returns the walk of the archive in the output at position i.
 func (l *Layer) After(i int) pack.Walk {
+	if l.recalled != nil {
+		return func(context.Context, func(*pack.Member) error) error { return nil }
+	}
 	if l.Packed[i] == nil {
 		return l.listing.Walk
 	}
@@ -110,6 +125,18 @@ type Result struct {
 	Files  pack.FileSystem
 
 	mendings []map[*pack.Decision]pack.Mending // for each output
+	from     *attempt
+}
+
+// Changes visits each file of the layer at a position that differs in the output at position i, in the archive's order.
+func (r *Result) Changes(position, i int, visit func(name string, change *records.Change)) {
+	decisions := r.Layers[position].decisions
+	for _, offset := range slices.Sorted(maps.Keys(decisions)) {
+		d := decisions[offset]
+		if change := cmp.Or(d.Change(i), r.mendings[i][d].Change); change != nil {
+			visit(d.Name, change)
+		}
+	}
 }
 
 // Report adds the files and the records to the draft at position i. Their paths start with input and output.
@@ -131,6 +158,8 @@ type attempt struct {
 	spared []map[int64]bool
 	// settled, once it is set, holds what the records of each layer must say.
 	settled []texts
+	// mustRead holds the positions of the archives whose memos have proved of no use.
+	mustRead map[int]bool
 
 	result *Result
 }
@@ -140,19 +169,23 @@ var errAgain = errors.New("the stack must be rewritten again")
 
 // Rewrite rewrites a stack for every output.
 func (w *Rewriter) Rewrite(ctx context.Context, s Stack) (*Result, error) {
-	a := &attempt{Rewriter: w, Stack: s}
+	a := &attempt{Rewriter: w, Stack: s, mustRead: map[int]bool{}}
 	for range s.Archives {
 		a.spared = append(a.spared, map[int64]bool{})
 	}
 	for {
-		if err := a.run(ctx); err != errAgain {
+		err := a.run(ctx)
+		if err == nil {
+			err = a.adopt(ctx)
+		}
+		if err != errAgain {
 			return a.result, err
 		}
 	}
 }
 
 func (a *attempt) run(ctx context.Context) error {
-	a.result = new(Result)
+	a.result = &Result{from: a}
 	for range a.job.Outputs {
 		a.result.mendings = append(a.result.mendings, map[*pack.Decision]pack.Mending{})
 	}
@@ -161,6 +194,9 @@ func (a *attempt) run(ctx context.Context) error {
 		if err := a.addLayer(ctx, position); err != nil {
 			return err
 		}
+	}
+	if err := a.checkRecalled(); err != nil {
+		return err
 	}
 	var wanted []texts
 	isStale := false
@@ -184,7 +220,10 @@ func (a *attempt) addLayer(ctx context.Context, position int) error {
 		return err
 	}
 	key := fmt.Sprint(a.Keys[position], a.Label != nil)
-	below := fmt.Sprint(a.Keys[:position], a.spared[:position])
+	below := a.below(position)
+	if l := a.recall(position); l != nil {
+		return a.replay(ctx, position, l)
+	}
 	for _, l := range a.done[key] {
 		fits := maps.Equal(l.spared, a.spared[position]) && (l.below == nil || *l.below == below)
 		if fits && (a.settled == nil || l.written.equal(a.settled[position])) {
@@ -203,16 +242,23 @@ func (a *attempt) addLayer(ctx context.Context, position int) error {
 	})
 }
 
-// replay adds a layer that was rewritten before, from its listing.
+// below returns a digest of all that decides what lies under the archive at a position.
+func (a *attempt) below(position int) string { return digest(a.Keys[:position], a.spared[:position]) }
+
+// replay adds a layer that was rewritten before, from its listing or its memos.
 func (a *attempt) replay(ctx context.Context, position int, l *Layer) error {
 	first := len(a.result.Files.Records)
 	a.result.Layers = append(a.result.Layers, l)
 	a.meter.Add(a.Archives[position].Size)
+	var outcome error
 	err := l.Before(ctx, func(m *pack.Member) error {
+		if a.isExcluded(m) && m.Kind == pack.HardLink && a.spareTarget(m) {
+			outcome = errAgain
+		}
 		a.track(m, m.Decision)
 		return nil
 	})
-	if err != nil {
+	if err = cmp.Or(err, outcome); err != nil {
 		return err
 	}
 	return a.mendLayer(ctx, position, first)
@@ -245,6 +291,10 @@ func (a *attempt) mendLayer(ctx context.Context, position, first int) error {
 func (a *attempt) mend(ctx context.Context, list ...*pack.Decision) error {
 	for i, byRecord := range a.result.mendings {
 		mendings, err := a.result.Files.Mend(ctx, a.job, list, pack.ChangesIn(i))
+		if need, ok := errors.AsType[*records.NeedError](err); ok && slices.Contains(a.job.Algorithms, need.Algorithm) {
+			// A memo has only the likely hashes.
+			return cmp.Or(a.forget(func(_ int, l *Layer) bool { return l.changesAny() }), err)
+		}
 		if err != nil {
 			return err
 		}
@@ -268,8 +318,17 @@ func (a *attempt) wanted(l *Layer) texts {
 	return all
 }
 
-// spare notes that a file of some layer has an excluded name.
-func (a *attempt) spare(d *pack.Decision) {
+func (a *attempt) isExcluded(m *pack.Member) bool {
+	return (m.Kind == pack.File || m.Kind == pack.HardLink) && a.job.Exclusions.Match(m.Name)
+}
+
+// spareTarget is given a hard link with an excluded name. It reports whether the link's file has changed, which the next attempt will spare.
+func (a *attempt) spareTarget(link *pack.Member) bool {
+	d := a.result.Files.Get(link.Link)
+	if !d.Changes() {
+		return false
+	}
 	position := slices.IndexFunc(a.result.Layers, func(l *Layer) bool { return l.decisions[d.At] == d })
 	a.spared[position][d.At] = true
+	return true
 }

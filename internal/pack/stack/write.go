@@ -35,6 +35,7 @@ func (r *reading) putBinary(ctx context.Context, e *tar.Entry, d *pack.Decision,
 	}
 	for i := 0; i < len(r.job.Outputs) && err == nil; i++ {
 		if covers, isLower := r.covers(i, e); d.In(i).Removed && covers && !isLower {
+			r.lookBelow(i)
 			d.Versions[i].Keep(d.Size) // no whiteout can hide a file of the same layer
 		}
 		switch v := d.In(i); {
@@ -58,6 +59,7 @@ func (r *reading) covers(i int, e *tar.Entry) (exists, isLower bool) {
 }
 
 func (r *reading) putChanged(ctx context.Context, i int, e *tar.Entry, v pack.Version) error {
+	r.layer.differs[i] = true
 	header, err := e.Resized(v.Size)
 	if err == nil {
 		err = r.begin(ctx, i, e.Offset)
@@ -68,9 +70,16 @@ func (r *reading) putChanged(ctx context.Context, i int, e *tar.Entry, v pack.Ve
 	return err
 }
 
+// lookBelow notes that the output at position i depends on the layers below.
+func (r *reading) lookBelow(i int) {
+	r.layer.below = new(string)
+	r.layer.looksBelow[i] = true
+}
+
 // leaveOut keeps a member from the output at position i.
 func (r *reading) leaveOut(ctx context.Context, i int, e *tar.Entry) error {
-	r.layer.below = new(string)
+	r.lookBelow(i)
+	r.layer.differs[i] = true
 	err := r.begin(ctx, i, e.Offset)
 	if covers, isLower := r.covers(i, e); err != nil || !covers || !isLower || !r.archive.Layered {
 		return err
@@ -84,15 +93,14 @@ func (r *reading) leaveOut(ctx context.Context, i int, e *tar.Entry) error {
 
 // putLink passes a hard link on, except to the outputs that lack its file.
 func (r *reading) putLink(ctx context.Context, e *tar.Entry) (err error) {
-	if r.job.Removes || len(r.job.Exclusions) > 0 {
-		r.layer.below = new(string) // its file may lie there
-	}
 	target := r.result.Files.Get(e.Member.Link)
-	if target.Changes() && e.Member.Spared {
-		r.spare(target)
+	if e.Member.Spared && r.spareTarget(e.Member) {
 		r.inVain = true
 	}
 	for i := 0; i < len(r.job.Outputs) && err == nil; i++ {
+		if r.job.Removes {
+			r.lookBelow(i) // its file may lie there
+		}
 		if target.In(i).Removed {
 			err = r.leaveOut(ctx, i, e)
 		} else if r.layer.drafts[i] != nil {

@@ -15,9 +15,11 @@ import (
 
 // A Packed is a finished archive, with what the ordinary reader finds in it.
 type Packed struct {
-	Stored      *splice.Plan
+	Stored  *splice.Plan  `json:"-"`
+	Listing *pack.Listing `json:"-"`
+
 	Compression Compression
-	Listing     *pack.Listing
+	StoredSize  int64
 	// Size is that of the uncompressed archive. Sum and StoredSum are its SHA-256 before and after compression, if it is a layer.
 	Size           int64
 	Sum, StoredSum []byte
@@ -131,5 +133,6 @@ func (d *Draft) Pack(ctx context.Context, like Archive, listings *spool.Spool) (
 		}
 	}
 	packed.Stored = stored
+	packed.StoredSize = stored.Size()
 	return packed, nil
 }
