@@ -5,6 +5,9 @@ package main
 import (
 	"bytes"
 	"context"
+	"io/fs"
+	"os"
+	"path/filepath"
 
 	"github.com/cuthin/cuthin/internal/pack/wheel"
 	"github.com/cuthin/cuthin/internal/spool"
@@ -20,7 +23,7 @@ var wheelPlatforms = map[string]string{
 	"windows-amd64": "win_amd64",
 }
 
-// wheel packs the program as a script, which installers put on the PATH as it is.
+// wheel packs the program as a script, which installers put on the PATH as it is, and the build backend that runs it.
 func (p *program) wheel(ctx context.Context) (distFile, error) {
 	project := wheel.Project{
 		Name:    "cuthin",
@@ -41,7 +44,11 @@ func (p *program) wheel(ctx context.Context) (distFile, error) {
 		return distFile{}, err
 	}
 	script := wheel.Source{Path: "cuthin-" + project.Version + ".data/scripts/" + p.binary.name, Content: content, Executable: true}
-	packed, err := wheel.Pack(project, wheel.AnyPython(wheelPlatforms[p.platform]), []wheel.Source{script})
+	backend, err := backendSources(ctx, scratch)
+	if err != nil {
+		return distFile{}, err
+	}
+	packed, err := wheel.Pack(project, wheel.AnyPython(wheelPlatforms[p.platform]), append(backend, script))
 	if err != nil {
 		return distFile{}, err
 	}
@@ -51,4 +58,20 @@ func (p *program) wheel(ctx context.Context) (distFile, error) {
 		return distFile{}, err
 	}
 	return distFile{archive.Name.String(), file.Bytes()}, archive.Check(ctx)
+}
+
+func backendSources(ctx context.Context, scratch *spool.Spool) (sources []wheel.Source, _ error) {
+	files := os.DirFS(filepath.Join("templates", "backend"))
+	for _, name := range []string{"cuthin/__init__.py", "cuthin/py.typed"} {
+		text, err := fs.ReadFile(files, name)
+		if err != nil {
+			return nil, err
+		}
+		content, err := wheel.Deflate(ctx, scratch, bytes.NewReader(text))
+		if err != nil {
+			return nil, err
+		}
+		sources = append(sources, wheel.Source{Path: name, Content: content})
+	}
+	return sources, nil
 }

@@ -104,6 +104,9 @@ func olderThan(file, other string) bool {
 
 // build runs what is out of date, and returns the commands that it ran.
 func (p *project) build(ctx context.Context) ([]link.Command, error) {
+	if err := p.linkPythonFolders(); err != nil {
+		return nil, err
+	}
 	done, total := int64(0), int64(len(p.commands()))
 	p.progress(0, total)
 	defer p.progress(total, total)

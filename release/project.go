@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path"
 	"path/filepath"
+	"strings"
 
 	"github.com/cuthin/cuthin/bundle"
 	"github.com/cuthin/cuthin/fatbin"
@@ -25,6 +26,11 @@ type Project struct {
 	// Arch holds lists of GPUs, as [fatbin.Parser] reads them, to build for instead
 	// of the manifest's. If neither names any, CUDAARCHS or TORCH_CUDA_ARCH_LIST does.
 	Arch []string
+	// CUDA is the toolkit's release, such as "13" or "12.9", instead of the manifest's.
+	// Wheels then have its major in their names, so those of two majors can lie side by side.
+	CUDA string
+	// Python is the interpreter, a version such as "3.12" or an environment's folder, instead of the manifest's.
+	Python string
 	// Jobs is how many commands run at a time. The default is one more than the cores.
 	Jobs int
 	// Debug compiles with -g and -G, into the folder debug of the build and dist folders.
@@ -54,6 +60,7 @@ type project struct {
 	python *python.Interpreter // nil unless a library is built against one
 	// leftToPython names the libraries that may have undefined symbols only for the interpreter's sake.
 	leftToPython []string
+	pythonLinks  map[string]string // the folder that each link leads to
 }
 
 func openProject(ctx context.Context, opts Project, target string, dryRun bool) (*project, error) {
@@ -70,7 +77,7 @@ func openProject(ctx context.Context, opts Project, target string, dryRun bool) 
 	for _, warning := range m.Warnings {
 		p.notice(warning)
 	}
-	if err := p.chooseFolders(); err != nil {
+	if err := cmp.Or(p.chooseCUDA(), p.chooseFolders()); err != nil {
 		return nil, err
 	}
 	p.excuseGaps()
@@ -112,6 +119,18 @@ func openProject(ctx context.Context, opts Project, target string, dryRun bool) 
 		}
 	}
 	return p, p.planOpenCL()
+}
+
+// chooseCUDA applies the option that names the toolkit's release.
+func (p *project) chooseCUDA() error {
+	if p.opts.CUDA == "" {
+		return nil
+	}
+	p.CUDA = strings.TrimLeft(strings.TrimSpace(p.opts.CUDA), "vV")
+	if err := toolkit.CheckVersion(p.CUDA); err != nil {
+		return &bundle.UsageError{Err: err}
+	}
+	return nil
 }
 
 // chooseFolders applies the options that move the build and dist folders.

@@ -32,7 +32,9 @@ func (p *project) preparePython(ctx context.Context) error {
 	slices.Sort(packages)
 	var err error
 	p.python, err = python.Ask(ctx, p.interpreterName(), slices.Compact(packages))
-	if err != nil {
+	if err != nil && p.opts.Python != "" {
+		return err
+	} else if err != nil {
 		return p.At("python", err)
 	}
 	if err := p.crossPython(); err != nil {
@@ -55,8 +57,14 @@ func (p *project) preparePython(ctx context.Context) error {
 
 func usesPython(l manifest.Library) bool { return l.PythonModule != "" || len(l.PythonHeaders) > 0 }
 
+// needsOnePython reports whether a library, once built, suits only one version of Python.
+func needsOnePython(l manifest.Library) bool { return usesPython(l) && l.ABI3 == "" }
+
 // interpreterName takes a bare name such as ".venv" for a folder of the project, if it has an interpreter.
 func (p *project) interpreterName() string {
+	if p.opts.Python != "" {
+		return p.opts.Python
+	}
 	beside := filepath.Join(p.Dir, p.Python)
 	if p.Python != "" && !filepath.IsAbs(p.Python) && python.IsEnvironment(beside) {
 		return beside
@@ -94,6 +102,8 @@ func (p *project) checkPythonKeys(i int) error {
 		return l.At("abi3", errors.New(`abi3 is for an extension module; name it, as in python_module = "blur._core"`))
 	case abi3Minor(*l) == 0:
 		return l.At("abi3", fmt.Errorf(`%q is not a version of Python from 3.2 on; write the oldest that must import the module, as in "3.10"`, l.ABI3))
+	case slices.Contains(l.PythonHeaders, python.Nanobind) && abi3Minor(*l) < 12:
+		return l.At("abi3", errors.New(`nanobind has the stable ABI only from Python 3.12 on; write abi3 = "3.12", or remove the key`))
 	case slices.Contains(l.PythonHeaders, python.Pybind11):
 		return l.At("abi3", errors.New("pybind11 uses more than the stable ABI; remove abi3, and build once for each version of Python"))
 	}
@@ -126,11 +136,16 @@ func (p *project) addPythonSettings(l *manifest.Library) error {
 	for _, name := range l.PythonHeaders {
 		found := in.Packages[name]
 		if found.Error != "" {
-			return l.At("python_headers", fmt.Errorf("%s cannot import %s (%s); install it there, or set python to another interpreter", in.Executable, name, found.Error))
+			return l.At("python_headers", fmt.Errorf("%s cannot import %s (%s); install it there, or set python to another interpreter; "+
+				"for a build by pip or uv, add it to requires in the [build-system] table", in.Executable, name, found.Error))
 		}
-		l.IncludeDirs = append(l.IncludeDirs, found.Includes...)
+		p.addIncludes(l, name, found.Includes)
 	}
-	l.IncludeDirs = append(l.IncludeDirs, in.Includes...)
+	// Some interpreters keep pyconfig.h in a second folder, and the commands must be alike for all.
+	p.addIncludes(l, "python", []string{in.Includes[0], in.Includes[len(in.Includes)-1]})
+	if slices.Contains(l.PythonHeaders, python.Nanobind) {
+		p.addNanobind(l)
+	}
 	switch minor := abi3Minor(*l); {
 	case minor > in.Minor:
 		return l.At("abi3", fmt.Errorf("%s is Python 3.%d, and lacks the headers of 3.%d; lower abi3, or set python to a newer interpreter", in.Executable, in.Minor, minor))
@@ -158,12 +173,28 @@ func (p *project) addPythonSettings(l *manifest.Library) error {
 		p.leftToPython = append(p.leftToPython, l.Name)
 	}
 	l.AllowUndefined = true // the interpreter defines Python's functions
-	// pybind11's types are hidden, and gcc warns of each class that holds one and is not.
-	usesPybind11 := slices.Contains(l.PythonHeaders, python.Pybind11) || slices.Contains(l.PythonHeaders, python.Torch)
-	if usesPybind11 {
+	// pybind11's and nanobind's types are hidden, and gcc warns of each class that holds one and is not.
+	hidesTypes := func(name string) bool { return name != python.NumPy }
+	if slices.ContainsFunc(l.PythonHeaders, hidesTypes) {
 		addHostFlag(l, "-Wno-attributes")
 	}
 	return nil
+}
+
+func (p *project) addIncludes(l *manifest.Library, owner string, folders []string) {
+	for i, folder := range folders {
+		l.IncludeDirs = append(l.IncludeDirs, p.steadyFolder(fmt.Sprint(owner, "-", i), folder))
+	}
+}
+
+// addNanobind compiles nanobind's own library into l, as its sources ask.
+func (p *project) addNanobind(l *manifest.Library) {
+	source := p.python.Packages[python.Nanobind].Source
+	l.Sources = append(l.Sources, filepath.Join(p.steadyFolder("nanobind-source", filepath.Dir(source)), filepath.Base(source)))
+	l.Std = cmp.Or(l.Std, "c++17")
+	if p.target != "windows" {
+		l.CXXFlags = append(l.CXXFlags, "-fno-strict-aliasing")
+	}
 }
 
 // defineUnlessSet leaves a macro that the manifest defines as it is.

@@ -22,6 +22,8 @@ type Options struct {
 	Project
 	// Wheels also packages each variant as a Python wheel, as the manifest's [wheel] table says.
 	Wheels bool
+	// Pythons are interpreters, as in Project.Python, to make wheels for in turn. dist keeps the last one's libraries.
+	Pythons []string
 	// Target is "linux-arm64" to release for that from another Linux. The default is this machine.
 	Target string
 }
@@ -39,21 +41,29 @@ type Result struct {
 // GPU. No variant is written until all have been planned and judged. Files of an
 // earlier release that this one lacks are removed, and so are wheels of other code.
 func Make(ctx context.Context, opts Options) (*Result, error) {
-	p, err := openProject(ctx, opts.Project, opts.Target, false)
-	if err != nil {
-		return nil, err
-	}
 	if opts.Wheels {
-		if _, err := p.Packaging(); err != nil { // before a long build
+		if _, _, err := loadPackaging(ctx, opts.Project); err != nil { // before a long build
 			return nil, err
 		}
 	}
-	unlock, err := p.lock(ctx)
+	projects, err := openForEachPython(ctx, opts)
+	if err != nil {
+		return nil, err
+	}
+	unlock, err := projects[0].lock(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer unlock()
-	return p.release(ctx, opts.Wheels)
+	var result *Result
+	for _, p := range projects {
+		earlier := result
+		if result, err = p.release(ctx, opts.Wheels); err != nil {
+			return nil, err
+		}
+		result.addEarlierWheels(earlier)
+	}
+	return result, nil
 }
 
 // release builds, and fills dist. The caller holds the project's lock.

@@ -190,6 +190,9 @@ func (p *project) ownInputs() (files []string) {
 		foreign = append(foreign, p.python.Includes...)
 		for _, installed := range p.python.Packages {
 			foreign = slices.Concat(foreign, installed.Includes, installed.NVIDIAIncludes)
+			if installed.Source != "" {
+				foreign = append(foreign, filepath.Dir(installed.Source))
+			}
 		}
 	}
 	within := func(file string, folders []string) bool {

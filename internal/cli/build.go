@@ -22,6 +22,7 @@ type ProjectFlags struct {
 // BuildFlags are what every command that builds takes.
 type BuildFlags struct {
 	File      string `short:"f" placeholder:"FILE" help:"The manifest, or its folder. The default is cuthin.toml."`
+	CUDA      string `name:"cuda" placeholder:"RELEASE" help:"The toolkit's release, such as 13 or 12.9, instead of the manifest's. Wheels get its major in their names."`
 	Jobs      int    `short:"j" placeholder:"N" help:"How many commands to run at a time. The default is one more than the cores."`
 	Debug     bool   `help:"Compile with -g -G, into build/debug and dist/debug."`
 	KeepGoing bool   `short:"k" help:"After a failure, go on, and report every source that fails."`
@@ -46,7 +47,7 @@ func (f BuildFlags) project(c *Console, arch []string) (release.Project, error) 
 		}
 	}
 	return release.Project{
-		Manifest: f.File, Arch: arch, Jobs: f.Jobs, Debug: f.Debug, KeepGoing: f.KeepGoing, DistDir: expandHome(f.DistDir),
+		Manifest: f.File, Arch: arch, CUDA: f.CUDA, Jobs: f.Jobs, Debug: f.Debug, KeepGoing: f.KeepGoing, DistDir: expandHome(f.DistDir),
 		Ran: ran, Observer: c.observer(),
 	}, nil
 }
@@ -70,6 +71,7 @@ func expandHome(path string) string {
 // Build is the command that builds a manifest's fat libraries.
 type Build struct {
 	ProjectFlags `embed:""`
+	Python       string `placeholder:"PYTHON" help:"The interpreter to build extension modules for, instead of the manifest's: a version, a program or an environment's folder."`
 	DryRun       bool   `short:"n" help:"Print every command of a clean build, and run none."`
 	Target       string `placeholder:"SYSTEM" help:"What to build for: linux, linux-arm64 or windows. Linux can build for linux-arm64, into dist/linux-arm64. Any other system but this one needs --dry-run."`
 }
@@ -95,6 +97,7 @@ func (b *Build) Run(ctx context.Context, c *Console) error {
 	if err != nil {
 		return err
 	}
+	project.Python = expandHome(b.Python)
 	result, err := release.Build(ctx, release.BuildOptions{Project: project, DryRun: b.DryRun, Target: b.Target})
 	if err != nil {
 		return c.withOptionRemedy(err)

@@ -44,6 +44,7 @@ type cli struct {
 	Wheel   Wheel        `cmd:"" help:"Make one small Python wheel per GPU from a fat one."`
 	Symbols Symbols      `cmd:"" help:"List, compare and audit exports, and write .def files and import libraries."`
 
+	Backend    backendCommand    `cmd:"" hidden:"" help:"Build a wheel or an sdist for a Python installer."`
 	Completion completionCommand `cmd:"" help:"Print a script that completes commands, flags and GPUs in a shell."`
 	Help       helpCommand       `cmd:"" help:"Show the help of a command."`
 }

@@ -15,8 +15,9 @@ import (
 // Release is the command that builds once and writes a variant for each GPU.
 type Release struct {
 	ProjectFlags `embed:""`
-	Wheels       bool   `help:"Also package each variant as a Python wheel, as the manifest's [wheel] table says."`
-	Target       string `placeholder:"SYSTEM" help:"linux-arm64 releases for Grace and Jetson from another Linux, into dist/linux-arm64. The default is this machine."`
+	Wheels       bool     `help:"Also package each variant as a Python wheel, as the manifest's [wheel] table says."`
+	Python       []string `placeholder:"LIST" help:"The interpreters to build extension modules for, as in 3.11,3.13. Several need --wheels. Only the sources that include Python's headers are compiled again."`
+	Target       string   `placeholder:"SYSTEM" help:"linux-arm64 releases for Grace and Jetson from another Linux, into dist/linux-arm64. The default is this machine."`
 }
 
 // Help is the long description.
@@ -27,6 +28,7 @@ Examples:
 
     cuthin release
     cuthin release --wheels --arch "8.0 8.6 9.0+PTX"
+    cuthin release --wheels --python 3.11,3.13 --cuda 13
     cuthin release --wheels --target linux-arm64 --arch 8.7,9.0`
 }
 
@@ -39,7 +41,11 @@ func (r *Release) Run(ctx context.Context, c *Console) error {
 	if err != nil {
 		return err
 	}
-	result, err := release.Make(ctx, release.Options{Project: project, Wheels: r.Wheels, Target: r.Target})
+	var pythons []string
+	for _, python := range r.Python {
+		pythons = append(pythons, expandHome(strings.TrimSpace(python)))
+	}
+	result, err := release.Make(ctx, release.Options{Project: project, Wheels: r.Wheels, Pythons: pythons, Target: r.Target})
 	if err != nil {
 		return c.withOptionRemedy(err)
 	}

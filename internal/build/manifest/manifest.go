@@ -42,11 +42,14 @@ type Manifest struct {
 	Compress, MaxSize string
 	Libraries         []Library
 	OpenCL            []opencl.Program
-	Wheel             *Wheel // nil if there is no such table
+	Wheel             *Wheel // nil if there is no such table, and no pyproject.toml in its place
 	// Warnings are about values that are allowed, but seldom meant. Each shows its line.
 	Warnings []string
 
 	source *source
+	// pyproject is nil unless it describes the wheels, and pyprojectErr says why one could not be read.
+	pyproject    *pyproject
+	pyprojectErr error
 }
 
 // The tables as they are written. A field of type any takes several forms,
@@ -162,6 +165,14 @@ func Load(path, target string) (*Manifest, error) {
 	if r.err != nil {
 		return nil, r.err
 	}
+	if err := m.adoptPyproject(); err != nil {
+		return nil, err
+	}
+	if m.Wheel != nil && m.pyproject == nil {
+		if err := m.Wheel.check(); err != nil {
+			return nil, m.At("wheel", err)
+		}
+	}
 	m.Warnings = r.warnings
 	return m, nil
 }
@@ -216,9 +227,6 @@ func (r *reader) manifest(t fileTable, target string) *Manifest {
 	}
 	if len(t.Libraries)+len(t.OpenCL) == 0 {
 		r.fail("", errors.New("there is nothing to build; add a [[library]] table with name, sources and exports"))
-	}
-	if m.Wheel != nil {
-		r.fail("wheel", m.Wheel.check())
 	}
 	return m
 }

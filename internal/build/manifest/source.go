@@ -23,8 +23,8 @@ type source struct {
 	lines map[string]int // by place, such as "library.0.sources"
 }
 
-// decode fills t from a manifest as editors save it.
-func decode(path string, data []byte, t *fileTable) (*source, error) {
+// decode fills t from a TOML file as editors save it.
+func decode(path string, data []byte, t any) (*source, error) {
 	s := &source{path: path, text: []byte(safefile.Text(data))}
 	if !bytes.Contains(s.text, []byte("\n")) {
 		s.text = bytes.ReplaceAll(s.text, []byte("\r"), []byte("\n"))

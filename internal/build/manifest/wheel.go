@@ -40,6 +40,7 @@ type Wheel struct {
 	Package    string `toml:"package"`
 	PackageDir string `toml:"package_dir"`
 	Exclude    any    `toml:"exclude"`
+	Sdist      any    `toml:"sdist"`
 
 	Style   string `toml:"style"`
 	Index   string `toml:"index"`
@@ -53,14 +54,17 @@ func (w *Wheel) check() error {
 	return nil
 }
 
-// Packaging is the [wheel] table, checked, with the files that it names found.
+// Packaging is what [wheel] and pyproject.toml say, checked, with the files that they name found.
 type Packaging struct {
 	Project wheel.Project
 	Package string // the import package's folder in the wheel: "acme/blur"
+	Dir     string // package_dir, absolute; empty for none
 	Files   []PackageFile
 	Style   wheel.Style
 	Index   string // a folder; empty for none
 	MaxSize string
+	// ListsAllRequirements is set if pyproject.toml tells installers that the build adds none.
+	ListsAllRequirements bool
 }
 
 // A PackageFile is one of the user's own files.
@@ -78,7 +82,8 @@ var importName = regexp.MustCompile(`^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$`)
 func (m *Manifest) Packaging() (*Packaging, error) {
 	t := m.Wheel
 	if t == nil {
-		return nil, m.At("", errors.New(`there is no [wheel] table; add one with a name and a version, such as name = "my-kernels" and version = "1.0"`))
+		return nil, cmp.Or(m.pyprojectErr, m.At("", errors.New(`there is no [wheel] table; add one with a name and a version, `+
+			`such as name = "my-kernels" and version = "1.0", or an empty one to take those from the [project] table of `+PyprojectName)))
 	}
 	if len(m.Libraries) == 0 {
 		return nil, m.At("wheel", errors.New("a wheel holds libraries, and there is no [[library]] table"))
@@ -86,12 +91,20 @@ func (m *Manifest) Packaging() (*Packaging, error) {
 	r := &reader{source: m.source, dir: m.Dir}
 	r.generated = []string{r.resolve(m.BuildDir), r.resolve(m.DistDir)}
 	p := &Packaging{
-		Project: r.wheelProject(t),
 		Files:   r.packageFiles(t),
 		Index:   slashed(t.Index),
 		MaxSize: r.scalar("wheel.max_size", t.MaxSize),
 	}
+	if t.PackageDir != "" {
+		p.Dir = r.resolve(r.folders("wheel.package_dir", t.PackageDir)[0])
+	}
 	var err error
+	if m.pyproject == nil {
+		p.Project = r.wheelProject(t)
+	} else if p.Project, err = m.describedProject(r); err != nil {
+		return nil, err
+	}
+	p.ListsAllRequirements = m.pyproject != nil && !m.pyproject.isDynamic("dependencies")
 	p.Style, err = wheel.ParseStyle(strings.ToLower(cmp.Or(t.Style, string(wheel.StyleLocal))))
 	r.fail("wheel.style", err)
 

@@ -52,6 +52,7 @@ max_size = 4096
 	if err != nil {
 		t.Fatal(err)
 	}
+	got.Dir = filepath.Base(got.Dir)
 	for i := range got.Files {
 		got.Files[i].Source = filepath.Base(got.Files[i].Source)
 	}
@@ -64,7 +65,7 @@ max_size = 4096
 			Readme:   wheel.Document{Path: "README.md", Text: "text\n"},
 			Licenses: []wheel.Document{{Path: "LICENSE", Text: "text\n"}},
 		},
-		Package: "own", Style: wheel.StyleName, MaxSize: "4096",
+		Package: "own", Dir: "own", Style: wheel.StyleName, MaxSize: "4096",
 		Files: []PackageFile{{"__init__.py", "__init__.py"}, {"sub/data.json", "data.json"}},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {

@@ -54,11 +54,22 @@ def describe_torch(torch: Any) -> dict[str, Any]:
     }
 
 
+def describe_nanobind(nanobind: Any) -> dict[str, Any]:
+    root = os.path.dirname(nanobind.include_dir())
+    hash_map = os.path.join(root, "ext", "robin_map", "include")
+    return {
+        "includes": [nanobind.include_dir(), hash_map],
+        "source": os.path.join(root, "src", "nb_combined.cpp"),
+    }
+
+
 def describe(name: str) -> dict[str, Any]:
     try:
         package = importlib.import_module(name)
         if name == "torch":
             facts = describe_torch(package)
+        elif name == "nanobind":
+            facts = describe_nanobind(package)
         else:
             facts = {"includes": [package.get_include()]}
         return {"version": str(package.__version__), **facts}

@@ -18,12 +18,13 @@ import (
 
 // Packages are those whose headers an interpreter can be asked for. Torch comes
 // first, since its operators must be compiled with its own copy of pybind11.
-var Packages = []string{Torch, Pybind11, NumPy}
+var Packages = []string{Torch, Pybind11, Nanobind, NumPy}
 
 // The names of the packages, as they are imported.
 const (
 	Torch    = "torch"
 	Pybind11 = "pybind11"
+	Nanobind = "nanobind"
 	NumPy    = "numpy"
 )
 
@@ -45,6 +46,7 @@ type Package struct {
 	Error    string // why it could not be imported; then nothing else is set
 	Version  string
 	Includes []string
+	Source   string // nanobind's library, which each module compiles for itself
 
 	// Only PyTorch has the rest.
 	NVIDIAIncludes []string `json:"nvidia_includes"` // of NVIDIA's wheels beside it
@@ -117,7 +119,7 @@ func find(name string) (string, error) {
 		}
 	}
 	if name != "" {
-		return "", fmt.Errorf("there is no interpreter %s; correct python, or remove the key to use the active one", name)
+		return "", fmt.Errorf("there is no interpreter %s; install it, correct its name, or name none to use the active one", name)
 	}
 	return "", errors.New(`there is no python3 or python on PATH; activate an environment, or name an interpreter at the top of the manifest, as in python = ".venv/bin/python"`)
 }

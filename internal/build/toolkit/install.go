@@ -21,6 +21,8 @@ const (
 	// A conda prefix cannot be made elsewhere and renamed, so a file with this
 	// suffix stands beside one that is not whole yet.
 	unfinished = ".unfinished"
+
+	licenceNotice = "NVIDIA's licence applies to it: https://docs.nvidia.com/cuda/eula/"
 )
 
 var (
@@ -67,7 +69,7 @@ func Install(ctx context.Context, version string, notice func(string)) (*Toolkit
 		if !whole() {
 			if notice != nil {
 				notice(fmt.Sprintf("installing CUDA %s into %s with %s (about 400 MB, once)", version, prefix, filepath.Base(manager)))
-				notice("NVIDIA's licence applies to it: https://docs.nvidia.com/cuda/eula/")
+				notice(licenceNotice)
 			}
 			if err := create(ctx, manager, prefix, version); err != nil {
 				return nil, err

@@ -9,14 +9,12 @@ import (
 )
 
 var (
-	scriptName = regexp.MustCompile(`^\w[\w.+-]*$`)
-	entryPoint = regexp.MustCompile(`^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*:[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$`)
 	// A marker follows a semicolon. After a URL, which may hold one, a blank must come first.
 	markerStart    = regexp.MustCompile(`;`)
 	markerAfterURL = regexp.MustCompile(`\s;|;\s`)
 )
 
-func (p Project) checkExtrasAndScripts() error {
+func (p Project) checkExtras() error {
 	spellings := map[string]string{}
 	for _, extra := range slices.Sorted(maps.Keys(p.Extras)) {
 		normal, err := NormalizeProject(extra)
@@ -27,14 +25,6 @@ func (p Project) checkExtrasAndScripts() error {
 			return fmt.Errorf("installers take %q and %q for the same extra: remove one", other, extra)
 		}
 		spellings[normal] = extra
-	}
-	for _, name := range slices.Sorted(maps.Keys(p.Scripts)) {
-		if !scriptName.MatchString(name) {
-			return fmt.Errorf("%q cannot name a command: use ASCII letters, digits, '-', '_' and '.'", name)
-		}
-		if !entryPoint.MatchString(p.Scripts[name]) {
-			return fmt.Errorf("%q is not a function for %s to call: write it like \"blur.cli:main\"", p.Scripts[name], name)
-		}
 	}
 	return nil
 }
@@ -70,12 +60,4 @@ func onlyWith(extra, requirement string) string {
 		condition = "(" + strings.TrimSpace(parts[1]) + ") and " + condition
 	}
 	return strings.TrimSpace(parts[0]) + separator + condition
-}
-
-func (p Project) entryPoints() []byte {
-	text := []byte("[console_scripts]\n")
-	for _, name := range slices.Sorted(maps.Keys(p.Scripts)) {
-		text = fmt.Appendf(text, "%s = %s\n", name, p.Scripts[name])
-	}
-	return text
 }

@@ -1,6 +1,7 @@
 package wheel
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path"
@@ -16,17 +17,24 @@ import (
 
 // A Project is what METADATA says of a new wheel. Only Name and Version are required.
 type Project struct {
-	Name, Version  string
-	Summary        string
-	Author         string
-	License        string // an SPDX expression
-	RequiresPython string
-	Requires       []string
-	Extras         map[string][]string // more requirements, by the extra's name
-	Scripts        map[string]string   // "package.module:function", by the command's name
-	URLs           map[string]string   // by label
-	Readme         Document
-	Licenses       []Document
+	Name, Version               string
+	Summary                     string
+	Keywords, Classifiers       []string
+	Author, AuthorEmail         string
+	Maintainer, MaintainerEmail string
+	License                     string // an SPDX expression
+	LicenseText                 string // in place of one
+	RequiresPython              string
+	Requires                    []string
+	Extras                      map[string][]string          // more requirements, by the extra's name
+	Scripts                     map[string]string            // "package.module:function", by the command's name
+	EntryPoints                 map[string]map[string]string // of the other groups, by group and name
+	URLs                        map[string]string            // by label
+	Readme                      Document
+	ReadmeType                  string // the default follows the readme's extension
+	Licenses                    []Document
+
+	ImportNames, ImportNamespaces []string
 }
 
 // A Document is a text file of the project, by its relative path.
@@ -63,7 +71,7 @@ func (p Project) Check() error {
 	if p.RequiresPython != "" && !specifiersPattern.MatchString(p.RequiresPython) {
 		return fmt.Errorf("%q is not a range of Python versions: write it like \">=3.9\"", p.RequiresPython)
 	}
-	if err := p.checkExtrasAndScripts(); err != nil {
+	if err := cmp.Or(p.checkExtras(), p.checkEntryPoints()); err != nil {
 		return err
 	}
 	for _, requirement := range slices.Concat(p.Requires, p.extraRequirements()) {
@@ -87,14 +95,30 @@ func (p Project) Check() error {
 type field struct{ key, value string }
 
 func (p Project) fields() []field {
+	version := "2.4"
+	if len(p.ImportNames)+len(p.ImportNamespaces) > 0 {
+		version = "2.5"
+	}
 	fields := []field{
-		{"Metadata-Version", "2.4"},
+		{"Metadata-Version", version},
 		{"Name", p.Name},
 		{"Version", p.Version},
 		{"Summary", p.Summary},
+		{"Keywords", strings.Join(p.Keywords, ",")},
 		{"Author", p.Author},
+		{"Author-email", p.AuthorEmail},
+		{"Maintainer", p.Maintainer},
+		{"Maintainer-email", p.MaintainerEmail},
 		{"License-Expression", p.License},
 	}
+	add := func(key string, values []string) {
+		for _, value := range values {
+			fields = append(fields, field{key, value})
+		}
+	}
+	add("Classifier", p.Classifiers)
+	add("Import-Name", p.ImportNames)
+	add("Import-Namespace", p.ImportNamespaces)
 	for _, license := range p.Licenses {
 		fields = append(fields, field{"License-File", license.Path})
 	}
@@ -102,18 +126,24 @@ func (p Project) fields() []field {
 		fields = append(fields, field{"Project-URL", label + ", " + p.URLs[label]})
 	}
 	fields = append(fields, field{"Requires-Python", p.RequiresPython})
-	for _, requirement := range p.Requires {
-		fields = append(fields, field{"Requires-Dist", requirement})
-	}
+	add("Requires-Dist", p.Requires)
 	fields = append(fields, p.extraFields()...)
 	if p.Readme.Text != "" {
-		kind, ok := readmeTypes[strings.ToLower(path.Ext(p.Readme.Path))]
-		if !ok {
-			kind = "text/plain"
-		}
+		kind := cmp.Or(p.ReadmeType, readmeTypes[strings.ToLower(path.Ext(p.Readme.Path))], "text/plain")
 		fields = append(fields, field{"Description-Content-Type", kind})
 	}
 	return fields
+}
+
+// metadata returns the text of METADATA, with more fields after the project's.
+func (p Project) metadata(more ...field) headers {
+	lines := strings.FieldsFunc(p.LicenseText, func(r rune) bool { return r == '\n' || r == '\r' })
+	license := field{"License", strings.Join(lines, "\n        ")}
+	text := formatFields(slices.Concat(p.fields(), []field{license}, more)...)
+	if p.Readme.Text != "" {
+		text += "\n" + p.Readme.Text
+	}
+	return headers(text)
 }
 
 func formatFields(fields ...field) string {
@@ -141,13 +171,10 @@ func Pack(p Project, tag Tag, sources []Source) (*Wheel, error) {
 	p.Version, _ = NormalizeVersion(p.Version)
 	w := &Wheel{
 		Name:     Name{Project: project, Version: p.Version, Python: tag.Python, ABI: tag.ABI, Platform: tag.Platform},
-		metadata: headers(formatFields(p.fields()...)),
+		metadata: p.metadata(),
 		made:     zip.TimeOf(time.Time{}),
 	}
 	w.distInfo = w.Name.stem() + ".dist-info"
-	if p.Readme.Text != "" {
-		w.metadata += headers("\n" + p.Readme.Text)
-	}
 
 	for _, s := range sources {
 		w.Files = append(w.Files, zip.NewEntry(s.Path, s.Content, s.Executable, w.made))
@@ -156,8 +183,8 @@ func Pack(p Project, tag Tag, sources []Source) (*Wheel, error) {
 	for _, license := range p.Licenses {
 		w.put("licenses/"+license.Path, []byte(license.Text))
 	}
-	if len(p.Scripts) > 0 {
-		w.put("entry_points.txt", p.entryPoints())
+	if text := p.entryPoints(); text != nil {
+		w.put("entry_points.txt", text)
 	}
 	return w, w.finish()
 }

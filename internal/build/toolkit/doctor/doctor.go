@@ -87,10 +87,10 @@ func (r *Report) examineTools(ctx context.Context, m *manifest.Manifest) {
 		r.Toolkit = &Toolkit{cuda.Version, cuda.Root, cuda.Source, cuda.GPUs()}
 	} else if !errors.Is(err, toolkit.ErrNone) {
 		r.problem(err)
-	} else if installer, why := toolkit.Installer(); why != nil {
+	} else if what, why := toolkit.WouldInstall(m.CUDA); why != nil {
 		r.problem(fmt.Errorf("%w, and %w", err, why))
 	} else {
-		r.Notes = append(r.Notes, fmt.Sprintf("%v; the first build will install CUDA %s with %s", err, cmp.Or(m.CUDA, toolkit.Pinned), installer))
+		r.Notes = append(r.Notes, fmt.Sprintf("%v; the first build will install %s", err, what))
 	}
 
 	options := link.ToolchainOptions{CUDA: m.CUDA, HostCompiler: m.HostCompiler, Linker: m.Linker}
