@@ -41,3 +41,15 @@ func BenchmarkBlameAgainstCuobjdump(b *testing.B) {
 	input := testkit.Corpus(b, "libxgboost.so")
 	race(b, contender{{testkit.Cuthin(b), "blame", input}}, contender{{testkit.CUDATool(b, "cuobjdump"), "-res-usage", input}})
 }
+
+func TestTreemapSearchOfTheCorpusEqualsJSON(t *testing.T) {
+	t.Parallel()
+	for library, word := range map[string]string{"libxgboost.so": "GetGradOp", "libcublasLt.so": "gemv2N_kernel"} {
+		r := newFolderRig(t)
+		path := testkit.Corpus(t, library)
+		r.cuthin(0, "blame "+path+" --html page.html")
+		_, size := kernelsHolding(r, path, word)
+		t.Log(word, size)
+		r.says(useTreemap(t, r.dir, "#search="+word, `note("")`)[""].Total, size)
+	}
+}

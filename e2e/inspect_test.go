@@ -1,7 +1,7 @@
 package e2e
 
 import (
-	"os"
+	"encoding/json"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -10,6 +10,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/cuthin/cuthin/inspect"
+	"github.com/cuthin/cuthin/internal/phrase"
 	"github.com/cuthin/cuthin/internal/testkit"
 )
 
@@ -144,15 +146,19 @@ func TestInspectPageInBrowser(t *testing.T) {
 	dir := t.TempDir()
 	testkit.WriteFile(t, filepath.Join(dir, "lib", `"><img src=x>&é.so`), testkit.ReadFile(t, fixturePath(t, "libsample.so")))
 	testkit.WriteFile(t, filepath.Join(dir, "lib", "sample.dll"), testkit.ReadFile(t, fixturePath(t, "sample.dll")))
+	testkit.WriteFile(t, filepath.Join(dir, "lib", "README"), []byte("text"))
 	text := testkit.Run(t, dir, testkit.Cuthin(t), "inspect", "lib", "--html", "page.html")
-	args := []string{"--headless", "--disable-gpu", "--disable-background-networking", "--user-data-dir=" + t.TempDir(), "--dump-dom", "page.html"}
-	if os.Geteuid() == 0 {
-		args = append(args, "--no-sandbox") // it will not start as root otherwise
-	}
-	dom := testkit.Run(t, dir, testkit.Tool(t, "chromium", "chromium-browser", "google-chrome"), args...)
+	dom := browse(t, dir, "page.html")
 
 	wantText(t, dom, `<b>"&gt;&lt;img src=x&gt;&amp;é.so</b>`, "<b>sample.dll</b>", "What each GPU would save", "compute_120")
 	wantText(t, dom, regexp.MustCompile(`[\d.]+ KiB`).FindAllString(text[strings.Index(text, "in all"):], -1)...)
+	wantText(t, dom, `sm_90 <span class="products">H100, H200</span>`, "not listed have no device code")
+	var report inspect.SizeReport
+	if err := json.Unmarshal([]byte(testkit.Run(t, dir, testkit.Cuthin(t), "inspect", "lib", "--json")), &report); err != nil {
+		t.Fatal(err)
+	}
+	last := report.Total.Variants[len(report.Total.Variants)-1]
+	wantText(t, dom, ">"+phrase.Size(report.Total.Size-last.Size).String()+"</td>")
 	withoutTitles := regexp.MustCompile(`title="[^"]*"`).ReplaceAllString(dom, "")
 	if bad := regexp.MustCompile(`<img|<script|<link|url\(|ZgotmplZ|NaN`).FindString(withoutTitles); bad != "" {
 		t.Errorf("the page holds %q", bad)

@@ -60,6 +60,7 @@ type BlameReport struct {
 
 	fatbins []*blame.Fatbin
 	inputs  []string
+	gpus    []fatbin.Arch
 }
 
 // A Row is one group of bytes.
@@ -113,7 +114,7 @@ func Blame(ctx context.Context, paths []string, opts BlameOptions) (*BlameReport
 	r := &BlameReport{
 		Paths: paths, By: by, Size: total.Size, Code: total.Code, Fatbins: len(read.fatbins), Entries: total.Entries, Functions: total.Functions,
 		Rows: []Row{}, Savings: savings(total, duplicates), Unreadable: read.unreadable, Failed: read.failed,
-		Unopened: read.unopened, HIP: hipOf(read.scans...), fatbins: read.fatbins, inputs: read.inputs,
+		Unopened: read.unopened, HIP: hipOf(read.scans...), fatbins: read.fatbins, inputs: read.inputs, gpus: opts.Targets.GPUs(),
 	}
 
 	rows := duplicates
@@ -209,7 +210,20 @@ func (r *BlameReport) WritePage(path string) error {
 	for _, code := range r.HIP {
 		notes = append(notes, fmt.Sprintf("Not counted: %v of HIP code for %s", phrase.Size(code.Size), code.Target))
 	}
-	return writePage(path, r.inputs, func() ([]byte, error) {
-		return blame.Page(r.fatbins, strings.Join(r.Paths, ", "), string(r.By), notes)
-	})
+	page := blame.Page{Title: strings.Join(r.Paths, ", "), Scope: scopeOf(r.gpus), View: string(r.By), Notes: notes}
+	return writePage(path, r.inputs, func() ([]byte, error) { return page.Render(r.fatbins) })
+}
+
+// scopeOf says which code is counted for the GPUs.
+func scopeOf(gpus []fatbin.Arch) string {
+	if len(gpus) == 0 {
+		return "All device code"
+	}
+	names := phrase.Strings(gpus)
+	for i, name := range names {
+		if products := phrase.Products(name); products != "" {
+			names[i] += " (" + products + ")"
+		}
+	}
+	return "Device code for " + strings.Join(names, ", ")
 }

@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"github.com/cuthin/cuthin/internal/phrase"
 )
 
 //go:embed report.html.tmpl
@@ -18,10 +20,11 @@ var reportText string
 
 var reportTemplate = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("report").Funcs(template.FuncMap{
-		"size":  reportSize,
-		"minus": func(a, b int64) int64 { return a - b },
-		"share": func(part, whole int64) string { return fmt.Sprintf("%.0f%%", reportPercent(part, whole)) },
-		"width": func(part, whole int64) string { return fmt.Sprintf("%.3f%%", reportPercent(part, whole)) },
+		"size":     func(n int64) phrase.Size { return phrase.Size(n) },
+		"products": phrase.Products,
+		"minus":    func(a, b int64) int64 { return a - b },
+		"share":    func(part, whole int64) string { return fmt.Sprintf("%.0f%%", reportPercent(part, whole)) },
+		"width":    func(part, whole int64) string { return fmt.Sprintf("%.3f%%", reportPercent(part, whole)) },
 	}).Parse(reportText))
 })
 
@@ -89,6 +92,9 @@ func (r report) Title() string {
 	return strings.Join(r.Paths, ", ")
 }
 
+// Unlisted reports whether any file was left out of the list.
+func (r report) Unlisted() bool { return r.FilesRead > len(r.Files) }
+
 // Split returns the path's folder, with its separator, and its last element.
 func (f reportFile) Split() [2]string {
 	at := strings.LastIndexAny(f.Path, `/\`) + 1
@@ -148,14 +154,3 @@ func (c reportCode) Lightness() int {
 }
 
 func reportPercent(part, whole int64) float64 { return 100 * float64(part) / float64(max(whole, 1)) }
-
-func reportSize(n int64) string {
-	if n < 1024 {
-		return fmt.Sprintf("%d B", n)
-	}
-	size, units := float64(n)/1024, "KMGT"
-	for ; size >= 1024 && len(units) > 1; units = units[1:] {
-		size /= 1024
-	}
-	return fmt.Sprintf("%.1f %ciB", size, units[0])
-}

@@ -45,6 +45,7 @@ type Fatbin struct {
 	Source  string
 	Entries []Entry
 
+	place     string // Source, less a name that was made up from a kernel
 	member    string // its place in an archive
 	origin    string // the source file, if that is known
 	isObject  bool

@@ -3,31 +3,36 @@ package blame
 import (
 	"bytes"
 	_ "embed"
-	"fmt"
-	"hash/crc32"
+	"encoding/json"
 	"html/template"
 	"strings"
-
-	"github.com/cuthin/cuthin/internal/device/kernelname"
 )
 
 var (
 	//go:embed page.html.tmpl
 	pageText string
+	//go:embed page_tree.js
+	treeScript string
 	//go:embed page.js
 	pageScript string
 )
 
-// maxPageName bounds a kernel's name on the page, which would otherwise be mostly names.
-const maxPageName = 2000
+// A Page is a treemap of some fatbins.
+type Page struct {
+	Title string
+	// Scope says which code was counted, and View is the grouping that the page opens with.
+	Scope, View string
+	// Notes are shown below the map.
+	Notes []string
+}
 
 // pageData is what the page's script reads.
 type pageData struct {
-	// View is the grouping that the page opens with.
+	Scope string   `json:"scope"`
 	View  string   `json:"view"`
 	Names []string `json:"names"`
-	// Leaves holds six numbers for each function in each source: the positions in
-	// Names of its namespace, template, own name and source, then its size and code.
+	// Leaves holds seven numbers for each function in each source: the positions in Names
+	// of its namespace, template, own name, source and that source's place, then its size and code.
 	Leaves []int64 `json:"leaves"`
 	// Sections holds three numbers for each part: its name, size and code.
 	Sections []int64 `json:"sections"`
@@ -44,9 +49,9 @@ func (d *pageData) position(name string) int64 {
 	return at
 }
 
-// Page returns a treemap of the fatbins, as one HTML file that loads nothing. notes are shown below it.
-func Page(fatbins []*Fatbin, title, view string, notes []string) ([]byte, error) {
-	data := pageData{View: view, Names: []string{}, Leaves: []int64{}, Sections: []int64{}, positions: map[string]int64{}}
+// Render returns the page as one HTML file that loads nothing.
+func (p Page) Render(fatbins []*Fatbin) ([]byte, error) {
+	data := pageData{Scope: p.Scope, View: p.View, Names: []string{}, Leaves: []int64{}, Sections: []int64{}, positions: map[string]int64{}}
 	type leaf struct {
 		*function
 		part, source string
@@ -55,7 +60,7 @@ func Page(fatbins []*Fatbin, title, view string, notes []string) ([]byte, error)
 	eachItem(fatbins, func(it Item) {
 		key := leaf{it.function, it.part, it.in.Source}
 		if ends[key] == 0 {
-			for _, name := range []string{ByNamespace(it).Name, ByTemplate(it).Name, it.key(pageName).Name, it.in.Source} {
+			for _, name := range []string{ByNamespace(it).Name, ByTemplate(it).Name, it.key((*function).name).Name, it.in.Source, it.in.place} {
 				data.Leaves = append(data.Leaves, data.position(name))
 			}
 			data.Leaves = append(data.Leaves, 0, 0)
@@ -72,17 +77,25 @@ func Page(fatbins []*Fatbin, title, view string, notes []string) ([]byte, error)
 	if err != nil {
 		return nil, err
 	}
+	encoded, err := data.script()
+	if err != nil {
+		return nil, err
+	}
+	fileAt := strings.LastIndexAny(strings.TrimRight(p.Title, `/\`), `/\`) + 1
 	var page bytes.Buffer
-	err = t.Execute(&page, map[string]any{"Title": title, "Notes": notes, "Data": data, "Script": template.JS(pageScript)})
+	err = t.Execute(&page, map[string]any{
+		"Title": p.Title, "Folder": p.Title[:fileAt], "File": p.Title[fileAt:],
+		"Notes": p.Notes, "Data": encoded, "Script": template.JS(treeScript + pageScript),
+	})
 	return page.Bytes(), err
 }
 
-// pageName keeps both ends of a long name, and a checksum that tells it from others.
-func pageName(f *function) string {
-	name := kernelname.Demangle(f.stable)
-	if len(name) <= maxPageName {
-		return name
-	}
-	middle := fmt.Sprintf(" …%08x… ", crc32.ChecksumIEEE([]byte(f.stable)))
-	return strings.ToValidUTF8(name[:maxPageName*3/4]+middle+name[len(name)-maxPageName/4:], "")
+// script returns the data as JavaScript. C++ names are full of angle brackets, so it
+// escapes only the two pairs that a browser looks for within a script.
+func (d *pageData) script() (template.JS, error) {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(d)
+	return template.JS(strings.NewReplacer("</", `\u003c/`, "<!", `\u003c!`).Replace(text.String())), err
 }

@@ -114,10 +114,12 @@ func NameSources(fatbins []*Fatbin, place, fileName string) {
 		if !strings.HasPrefix(c.member, c.origin+".") {
 			name = join(c.member, c.origin)
 		}
+		c.place = join(place, name)
 		switch {
 		case name != "":
 		case c.isObject && len(fatbins) == 1 && place == "":
 			name = fileName
+			c.place = fileName
 		case c.isObject && len(fatbins) == 1: // place names it
 		default:
 			name = cmp.Or(c.largestKernel(), "fatbin with no known kernel")
