@@ -41,14 +41,14 @@ type Result struct {
 // GPU. No variant is written until all have been planned and judged. Files of an
 // earlier release that this one lacks are removed, and so are wheels of other code.
 func Make(ctx context.Context, opts Options) (*Result, error) {
+	projects, err := openForEachPython(ctx, opts)
+	if err != nil {
+		return nil, err
+	}
 	if opts.Wheels {
 		if _, _, err := loadPackaging(ctx, opts.Project); err != nil { // before a long build
 			return nil, err
 		}
-	}
-	projects, err := openForEachPython(ctx, opts)
-	if err != nil {
-		return nil, err
 	}
 	unlock, err := projects[0].lock(ctx)
 	if err != nil {
