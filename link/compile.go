@@ -154,7 +154,7 @@ func (u *unit) defaults(flags []string, cxx bool) (args []string) {
 		})
 	}
 	if u.project.Debug {
-		args = append(args, "-g")
+		args = u.hostDebugArgs()
 	} else if !has("-O", "--optimize", "/O") {
 		args = append(args, "-O3")
 	}

@@ -92,14 +92,16 @@ func (u *unit) addDeviceLink(d *deviceLink) (object string) {
 		step.Args = append(step.Args, "-dlto")
 	}
 	if u.project.Debug {
-		step.Args = append(step.Args, "-g", "-G")
+		step.Args = slices.Concat(step.Args, u.hostDebugArgs(), []string{"-G"})
 	}
 	inputs := d.inputs
 	if u.tools.windows {
 		// A Windows command line holds 32,767 characters at most.
 		options := u.dir + "/device-link" + d.name + ".rsp"
-		u.add(steps.Write(u.project.Dir, options, quotedLines(inputs)))
-		step.Inputs, inputs = append(step.Inputs, options), []string{"--options-file", options}
+		listed, others := splitForOptionsFile(inputs)
+		u.add(steps.Write(u.project.Dir, options, quotedLines(listed)))
+		step.Inputs = append(step.Inputs, options)
+		inputs = append(others, "--options-file", options)
 	}
 	step.Args = slices.Concat(step.Args, u.DeviceLinkFlags, inputs, []string{"-o", object})
 	u.add(step)

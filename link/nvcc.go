@@ -20,7 +20,7 @@ import (
 func (u *unit) nvccArgs(arch fatbin.List, lto bool) []string {
 	args := []string{u.tools.nvcc}
 	if u.tools.windows {
-		args = append(args, "-Xcompiler", u.crtFlag())
+		args = append(args, u.windowsNvccArgs()...)
 	} else {
 		if !u.tools.nvccChooses {
 			args = append(args, "-ccbin", u.tools.host)
@@ -48,10 +48,7 @@ func (u *unit) nvccArgs(arch fatbin.List, lto bool) []string {
 	return args
 }
 
-var (
-	posixDefine   = strings.NewReplacer(`\`, `\\\\`, `,`, `\,`, `"`, `\"`, `$`, `\\$`, "`", "\\\\`")
-	windowsDefine = strings.NewReplacer(`\`, `\\`, `,`, `\,`, `"`, `\"`)
-)
+var posixDefine = strings.NewReplacer(`\`, `\\\\`, `,`, `\,`, `"`, `\"`, `$`, `\\$`, "`", "\\\\`")
 
 func (u *unit) nvccPreprocessorArgs() (args []string) {
 	for _, dir := range u.IncludeDirs {
@@ -60,12 +57,12 @@ func (u *unit) nvccPreprocessorArgs() (args []string) {
 		}
 		args = append(args, "-I"+dir)
 	}
-	escape := posixDefine
+	escape := posixDefine.Replace
 	if u.tools.windows {
 		escape = windowsDefine
 	}
 	for _, d := range u.Defines {
-		args = append(args, "-D"+escape.Replace(d))
+		args = append(args, "-D"+escape(d))
 	}
 	return args
 }
@@ -87,15 +84,19 @@ func (p *part) checkPaths() error {
 	if len(cuda)+len(p.Objects) == 0 {
 		return nil
 	}
+	inPath, inFolder := unsafePath, unsafeFolder
+	if p.tools.windows {
+		inPath, inFolder = cmdVariable, cmdVariable
+	}
 	for _, path := range slices.Concat(cuda, p.Objects, p.IncludeDirs, p.LibDirs, []string{p.dir}) {
-		text := unsafePath.FindString(path)
+		text := inPath.FindString(path)
 		if text != "" {
 			return refuse(path, text)
 		}
 	}
 	for _, path := range append(cuda, ".") {
 		real, err := filepath.EvalSymlinks(p.resolve(path))
-		text := unsafeFolder.FindString(real)
+		text := inFolder.FindString(real)
 		if err == nil && text != "" {
 			return refuse(real, text)
 		}

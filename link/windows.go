@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
+	"path"
 	"slices"
+	"strings"
 	"unicode/utf16"
 
 	"github.com/cuthin/cuthin/internal/build/steps"
@@ -23,13 +25,13 @@ func (u *unit) crtFlag() string {
 
 // windowsHostArgs has nvcc drive cl, which writes no depfile of its own.
 func (u *unit) windowsHostArgs(lang language) []string {
-	args, flags := []string{u.tools.nvcc, "-Xcompiler", u.crtFlag()}, u.CFlags
+	args, flags := append([]string{u.tools.nvcc}, u.windowsNvccArgs()...), u.CFlags
 	if lang == langCXX {
 		args, flags = append(args, "-Xcompiler", "/EHsc"), u.CXXFlags
 	}
 	args = slices.Concat(args, u.defaults(flags, lang == langCXX), u.nvccPreprocessorArgs())
 	for _, flag := range flags {
-		args = append(args, "-Xcompiler", windowsDefine.Replace(flag))
+		args = append(args, "-Xcompiler", windowsHostFlag(flag))
 	}
 	return args
 }
@@ -70,11 +72,39 @@ func (u *unit) addWindowsLink(deviceObject []string) {
 	if !u.StaticCRT {
 		args = append(args, "/NODEFAULTLIB:LIBCMT") // NVIDIA's static libraries ask for it
 	}
+	outputs := []string{dll, implib}
+	pdb := u.pdbOf(dll)
+	if pdb != "" {
+		// The DLL names it without a folder, so that a debugger looks beside the DLL.
+		args = append(args, "/PDB:"+pdb, "/PDBALTPATH:"+path.Base(pdb))
+		outputs = append(outputs, pdb)
+	}
 	u.add(steps.Step{
-		Label: "link " + file, Args: append(args, u.LinkFlags...), Inputs: inputs, Outputs: []string{dll, implib},
+		Label: "link " + file, Args: append(args, u.LinkFlags...), Inputs: inputs, Outputs: outputs,
 		Key: u.identity + steps.Identity(u.tools.linker), Explain: u.explainLink, Discover: u.discoverLibraries(u.LinkFlags, ""),
 	})
 	u.outputs = append(u.outputs, Output{Name: u.Name, Path: u.publish(dll), ImportLibrary: u.publish(implib)})
+	if pdb != "" {
+		u.publish(pdb)
+	}
+}
+
+// pdbOf returns the file that takes a linked file's debug information,
+// or "" if there is none, or if the user's flags say where it goes.
+func (u *unit) pdbOf(file string) (pdb string) {
+	for _, flag := range u.LinkFlags {
+		name, value, _ := strings.Cut(strings.ToUpper(flag), ":")
+		switch name {
+		case "/PDB", "-PDB":
+			return ""
+		case "/DEBUG", "-DEBUG":
+			pdb = strings.TrimSuffix(file, path.Ext(file)) + ".pdb"
+			if value == "NONE" || value == "DWARF" || value == "SYMTAB" {
+				pdb = ""
+			}
+		}
+	}
+	return pdb
 }
 
 // utf16File is the one encoding in which link.exe reads any path, whatever the code page.

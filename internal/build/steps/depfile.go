@@ -16,7 +16,7 @@ var (
 
 // ParseDepfile returns the prerequisites of the first rule of a make depfile.
 func ParseDepfile(text string) []string {
-	rule, _, _ := strings.Cut(depfileJoins.Replace(text), "\n")
+	rule, _, _ := strings.Cut(depfileJoins.Replace(fromCodePage(text)), "\n")
 	_, rule, _ = strings.Cut(rule, ": ")
 	words := depfileWord.FindAllString(rule, -1)
 	for i, w := range words {

@@ -93,7 +93,11 @@ func Find(ctx context.Context, o Options) (*Toolkit, error) {
 
 // trueRoot turns a toolkit's targets/x86_64-linux, which conda's users put in
 // CUDA_PATH and which has no tools but a link to nvcc, into the toolkit's own folder.
+// On Windows it does the same for a conda prefix.
 func trueRoot(root string) string {
+	if exists(program(condaRoot(root), "nvcc")) {
+		root = condaRoot(root)
+	}
 	real, err := filepath.EvalSymlinks(root)
 	if err == nil && filepath.Base(filepath.Dir(real)) == "targets" && !exists(program(real, "ptxas")) {
 		return filepath.Dir(filepath.Dir(real))
