@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"maps"
 	"net"
 	"os"
 	"os/exec"
@@ -32,16 +33,20 @@ func startRedis(t testing.TB) string {
 		server.Process.Kill()
 		server.Wait()
 	})
+	waitForPort(t, "127.0.0.1:"+port)
+	return "redis://127.0.0.1:" + port
+}
+
+func waitForPort(t testing.TB, address string) {
 	for range 600 {
-		connection, err := net.Dial("tcp", "127.0.0.1:"+port)
+		connection, err := net.Dial("tcp", address)
 		if err == nil {
 			connection.Close()
-			return "redis://127.0.0.1:" + port
+			return
 		}
 		time.Sleep(50 * time.Millisecond)
 	}
-	t.Fatal("redis-server did not start")
-	return ""
+	t.Fatalf("no server started at %s", address)
 }
 
 type sccacheCounts struct{ Counts map[string]int }
@@ -53,34 +58,51 @@ type sccacheStats struct {
 	// Drivers counts the runs of nvcc itself, which only hand its stages to the cache.
 	Drivers      int `json:"non_cacheable_compilations"`
 	NotCacheable int `json:"requests_not_cacheable"`
+
+	ByWorker     map[string]int `json:"dist_compiles"`
+	WorkerErrors int            `json:"dist_errors"`
 }
 
-// buildThroughRedis builds a fresh checkout as another machine would: in a folder
-// of its own, with its own sccache server, and with nothing but Redis in common.
-func buildThroughRedis(t *testing.T, redis string) (*buildProject, sccacheStats) {
+// newSccacheProject adds files to the tiny project, and gives it an sccache server of its own with an empty cache.
+func newSccacheProject(t *testing.T, config string, more map[string]string) *buildProject {
 	sccache := testkit.Sccache(t)
-	files := buildTiny("launcher = '"+sccache+"'", "include_dirs = 'include'")
-	files["a.cpp"], files["include/a.h"] = "#include <a.h>\nextern \"C\" int tiny_host() { return A; }\n", "#define A 1\n"
-	files["tiny.cu"] = "#include <a.h>\n__global__ void kernel() {}\nextern \"C\" int tiny_run() { kernel<<<1, 1>>>(); return 4 + A; }\n"
+	files := buildTiny("launcher = '"+sccache+"'", "")
+	maps.Copy(files, more)
 	p := newBuildProject(t, files)
-	p.write("empty.conf", "")
+	p.write("sccache.conf", config)
 	p.env = []string{
-		"SCCACHE_REDIS_ENDPOINT=" + redis, "SCCACHE_SERVER_PORT=" + freeLoopbackPort(t), "SCCACHE_IDLE_TIMEOUT=120",
-		"SCCACHE_CONF=" + p.path("empty.conf"), "SCCACHE_DIR=" + t.TempDir(),
+		"SCCACHE_SERVER_PORT=" + freeLoopbackPort(t), "SCCACHE_IDLE_TIMEOUT=120",
+		"SCCACHE_CONF=" + p.path("sccache.conf"), "SCCACHE_DIR=" + t.TempDir(),
 	}
 	t.Cleanup(func() {
 		stop := exec.Command(sccache, "--stop-server")
 		stop.Env = append(os.Environ(), p.env...)
 		stop.Run()
 	})
-	p.build()
+	return p
+}
 
+func sccacheStatsOf(p *buildProject) sccacheStats {
 	var report struct{ Stats sccacheStats }
-	r := testkit.Try(t, p.dir, p.env, sccache, "--show-stats", "--stats-format", "json")
+	r := testkit.Try(p, p.dir, p.env, testkit.Sccache(p), "--show-stats", "--stats-format", "json")
 	if err := json.Unmarshal([]byte(r.Stdout), &report); err != nil {
-		t.Fatalf("%v: %+v", err, r)
+		p.Fatalf("%v: %+v", err, r)
 	}
-	return p, report.Stats
+	return report.Stats
+}
+
+// buildThroughRedis builds a fresh checkout as another machine would: in a folder
+// of its own, with its own sccache server, and with nothing but Redis in common.
+func buildThroughRedis(t *testing.T, redis string) (*buildProject, sccacheStats) {
+	p := newSccacheProject(t, "", map[string]string{
+		"a.cpp":       "#include <a.h>\nextern \"C\" int tiny_host() { return A; }\n",
+		"include/a.h": "#define A 1\n",
+		"tiny.cu":     "#include <a.h>\n__global__ void kernel() {}\nextern \"C\" int tiny_run() { kernel<<<1, 1>>>(); return 4 + A; }\n",
+	})
+	p.write("cuthin.toml", p.read("cuthin.toml")+"include_dirs = 'include'")
+	p.env = append(p.env, "SCCACHE_REDIS_ENDPOINT="+redis)
+	p.build()
+	return p, sccacheStatsOf(p)
 }
 
 func TestSecondCheckoutCompilesNothingThroughRedis(t *testing.T) {

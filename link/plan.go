@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/cuthin/cuthin/internal/build/steps"
 )
@@ -245,12 +246,9 @@ func (p *Plan) Run(ctx context.Context, o RunOptions) error {
 	runner := steps.Runner{Dir: p.project.Dir, State: path.Join(p.project.BuildDir, "link.state"), Jobs: o.Jobs, KeepGoing: o.KeepGoing, Notice: o.Notice}
 	if len(l) > 0 && isSccache(l[0]) {
 		// Clients that each try to start the server time out. This fails, harmlessly, if one is running.
-		runner.Prepare = func() {
-			start := steps.Command(ctx, l[0], "--start-server")
-			start.Env = append(start.Environ(), steps.LauncherEnv...)
-			start.Run()
-		}
+		runner.Prepare = func() { p.askSccache(ctx, "--start-server") }
 	}
+	checkWorkers := sync.OnceFunc(func() { p.checkWorkers(ctx, o.Notice) })
 	var advice []string
 	reported := map[string]bool{}
 	runner.Report = func(e steps.Event) {
@@ -259,6 +257,9 @@ func (p *Plan) Run(ctx context.Context, o RunOptions) error {
 		}
 		reported[e.Step.Outputs[0]] = true
 		advice = append(advice, e.Advice...)
+		if e.Ran && len(e.Step.Launcher) > 0 {
+			checkWorkers()
+		}
 		if o.Progress != nil {
 			o.Progress(Event{commandOf(e.Step), e.Ran, e.Output})
 		}
