@@ -51,6 +51,9 @@ func Corpus(ctx context.Context) error {
 	if err := downloadWheels(ctx); err != nil {
 		return err
 	}
+	if err := installWindowsTools(ctx); err != nil {
+		return err
+	}
 	for _, p := range [][2]string{
 		{"libnvjpeg", "12.4.0.76"},
 		{"libcurand", "10.3.10.19"},

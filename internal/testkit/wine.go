@@ -18,6 +18,9 @@ import (
 // Wine runs 64-bit Windows programs. All tests of all packages share one
 // prefix in the user's cache, since making one takes several seconds.
 type Wine struct {
+	// Env is added to the environment of each program.
+	Env []string
+
 	wine, prefix string
 }
 
@@ -62,6 +65,7 @@ func must(t testing.TB, err error) {
 func (w *Wine) command(cmd *exec.Cmd) *exec.Cmd {
 	cmd.Env = append(cmd.Environ(), "WINEPREFIX="+w.prefix, "WINEARCH=win64", "WINEDEBUG=-all,err+module",
 		"WINEDLLOVERRIDES=mscoree,mshtml,winemenubuilder.exe,winedbg.exe=", "DISPLAY=", "WAYLAND_DISPLAY=", "LC_ALL=C.UTF-8")
+	cmd.Env = append(cmd.Env, w.Env...)
 	return cmd
 }
 
