@@ -52,7 +52,8 @@ type Options struct {
 	// written, and may refuse it. The plan can be read until Planned returns.
 	Planned func(File, *thin.Plan) error
 
-	Observer Observer
+	Registries RegistryOptions
+	Observer   Observer
 }
 
 // Thin cuts the binary, folder, archive or container image at path down to the
@@ -117,7 +118,7 @@ func openPackage(ctx context.Context, src pack.Source) (*pack.Opened, error) {
 }
 
 func open(ctx context.Context, path string, opts Options) (in *pack.Opened, job *pack.Job, err error) {
-	if in, err = openPackage(ctx, pack.Source{Path: path}); err != nil {
+	if in, err = openPackage(ctx, pack.Source{Path: path, Registries: opts.Registries}); err != nil {
 		return nil, nil, err
 	}
 	outputs := []pack.Output{{Targets: opts.Thin.Targets}}

@@ -15,8 +15,9 @@ import (
 // VerifyOptions say what [Verify] must prove.
 type VerifyOptions struct {
 	// Targets lists the GPUs that must run the same code.
-	Targets  fatbin.List
-	Observer Observer
+	Targets    fatbin.List
+	Registries RegistryOptions
+	Observer   Observer
 }
 
 // A Verification is the result of [Verify].
@@ -46,7 +47,7 @@ type Comparison struct {
 // binaries, or both are packages of one kind. A difference is no error, but a
 // result that is not OK.
 func Verify(ctx context.Context, original, thinned string, opts VerifyOptions) (*Verification, error) {
-	before, err := openPackage(ctx, pack.Source{Path: original, Thorough: true, Besides: thinned})
+	before, err := openPackage(ctx, pack.Source{Path: original, Thorough: true, Besides: thinned, Registries: opts.Registries})
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +71,7 @@ func Verify(ctx context.Context, original, thinned string, opts VerifyOptions) (
 }
 
 func compare(ctx context.Context, before *pack.Opened, thinned string, targets fatbin.List) (judge.Findings, error) {
-	after, err := openPackage(ctx, pack.Source{Path: thinned, Thorough: true, Besides: before.Path})
+	after, err := openPackage(ctx, pack.Source{Path: thinned, Thorough: true, Besides: before.Path, Registries: before.Registries})
 	if err != nil {
 		return judge.Findings{}, err
 	}

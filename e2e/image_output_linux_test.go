@@ -13,6 +13,7 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
+	"github.com/cuthin/cuthin/bundle"
 	"github.com/cuthin/cuthin/internal/pack/oci"
 	"github.com/cuthin/cuthin/internal/testkit"
 )
@@ -45,7 +46,7 @@ func TestAnotherRunTakesNothingFromAWriter(t *testing.T) {
 		r := newImageRig(t)
 		r.smallImage("in")
 		r.smallImage("store")
-		source, err := oci.Open(t.Context(), r.path("in"))
+		source, err := oci.Open(t.Context(), r.path("in"), bundle.RegistryOptions{})
 		r.must(err)
 		ref := oci.Ref{Form: oci.Layout, Path: r.path(output), Tag: "slow"}
 		writer, err := oci.NewWriter(source, ref)

@@ -129,11 +129,15 @@ func TestImageInRegistry(t *testing.T) {
 	stored := testkit.ReadFile(t, in.blobPath(top))
 	for says, intercept := range map[string]func(http.ResponseWriter, *http.Request) bool{
 		"the download of": func(w http.ResponseWriter, request *http.Request) bool {
-			if !strings.HasSuffix(request.URL.Path, top) {
+			switch {
+			case !strings.HasSuffix(request.URL.Path, top):
 				return false
+			case request.Header.Get("Range") != "":
+				http.Error(w, "gone", http.StatusGone)
+			default:
+				w.Header().Set("Content-Length", fmt.Sprint(len(stored)))
+				w.Write(stored[:len(stored)/2])
 			}
-			w.Header().Set("Content-Length", fmt.Sprint(len(stored)))
-			w.Write(stored[:len(stored)/2])
 			return true
 		},
 		"cannot write " + at + "/failed": func(w http.ResponseWriter, request *http.Request) bool {

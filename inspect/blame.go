@@ -34,6 +34,7 @@ type BlameOptions struct {
 	Top int
 	// Duplicates makes the rows the kernels that several fatbins hold, the most wasteful first. By is then ignored.
 	Duplicates bool
+	Registries bundle.RegistryOptions
 	Observer   bundle.Observer
 }
 
@@ -106,7 +107,7 @@ func Blame(ctx context.Context, paths []string, opts BlameOptions) (*BlameReport
 	if err := by.check(); err != nil {
 		return nil, err
 	}
-	read, err := readAccount(ctx, blame.NewLedger(opts.Targets.GPUs(), true), paths, opts.Observer)
+	read, err := readAccount(ctx, blame.NewLedger(opts.Targets.GPUs(), true), paths, opts.Observer, opts.Registries)
 	if err != nil {
 		return nil, err
 	}

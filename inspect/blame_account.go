@@ -27,8 +27,8 @@ type account struct {
 }
 
 // readAccount opens each file once.
-func readAccount(ctx context.Context, ledger *blame.Ledger, paths []string, observer bundle.Observer) (*account, error) {
-	s, err := openSurvey(ctx, paths, observer)
+func readAccount(ctx context.Context, ledger *blame.Ledger, paths []string, observer bundle.Observer, registries bundle.RegistryOptions) (*account, error) {
+	s, err := openSurvey(ctx, paths, observer, registries)
 	if err != nil {
 		return nil, err
 	}

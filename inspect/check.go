@@ -20,8 +20,9 @@ type CheckOptions struct {
 	// FailOn lists verdicts that are a problem if any one file gets them.
 	FailOn []Verdict
 	// Driver, if set, is a driver that must load the code, as in "550.54.15".
-	Driver   string
-	Observer bundle.Observer
+	Driver     string
+	Registries bundle.RegistryOptions
+	Observer   bundle.Observer
 }
 
 // A CheckReport is the result of [Check].
@@ -91,7 +92,7 @@ func Check(ctx context.Context, paths []string, opts CheckOptions) (*CheckReport
 	if err != nil && opts.Driver != "" {
 		return nil, &bundle.UsageError{Err: err}
 	}
-	s, err := openSurvey(ctx, paths, opts.Observer)
+	s, err := openSurvey(ctx, paths, opts.Observer, opts.Registries)
 	if err != nil {
 		return nil, err
 	}

@@ -22,8 +22,9 @@ type DiffOptions struct {
 	// Top, if it is above zero, limits the rows.
 	Top int
 	// MaxGrowth, if set, decides the report's OK.
-	MaxGrowth *Growth
-	Observer  bundle.Observer
+	MaxGrowth  *Growth
+	Registries bundle.RegistryOptions
+	Observer   bundle.Observer
 }
 
 // A DiffReport is the result of [Diff].
@@ -97,11 +98,11 @@ func Diff(ctx context.Context, oldPath, newPath string, opts DiffOptions) (*Diff
 		return nil, err
 	}
 	ledger := blame.NewLedger(gpus, false)
-	before, err := readAccount(ctx, ledger, []string{oldPath}, opts.Observer)
+	before, err := readAccount(ctx, ledger, []string{oldPath}, opts.Observer, opts.Registries)
 	if err != nil {
 		return nil, err
 	}
-	after, err := readAccount(ctx, ledger, []string{newPath}, opts.Observer)
+	after, err := readAccount(ctx, ledger, []string{newPath}, opts.Observer, opts.Registries)
 	if err != nil {
 		return nil, err
 	}

@@ -15,8 +15,9 @@ import (
 // SizeOptions say what [Sizes] works out.
 type SizeOptions struct {
 	// Targets lists the GPUs to size variants for. The default is each that there is code for.
-	Targets  fatbin.List
-	Observer bundle.Observer
+	Targets    fatbin.List
+	Registries bundle.RegistryOptions
+	Observer   bundle.Observer
 }
 
 // A SizeReport is the result of [Sizes].
@@ -80,7 +81,7 @@ type Variant struct {
 // Sizes reports where the bytes are in some binaries, folders or wheels, and what thinning
 // would save. One of several files that cannot be read is listed in Failed, which is no error.
 func Sizes(ctx context.Context, paths []string, opts SizeOptions) (*SizeReport, error) {
-	s, err := openSurvey(ctx, paths, opts.Observer)
+	s, err := openSurvey(ctx, paths, opts.Observer, opts.Registries)
 	if err != nil {
 		return nil, err
 	}

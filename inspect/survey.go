@@ -50,10 +50,10 @@ func (f *surveyed) hasFatbins() bool {
 }
 
 // openSurvey lists the files. A path that cannot be opened at all is an error.
-func openSurvey(ctx context.Context, paths []string, observer bundle.Observer) (*survey, error) {
+func openSurvey(ctx context.Context, paths []string, observer bundle.Observer, registries bundle.RegistryOptions) (*survey, error) {
 	s := &survey{observer: observer}
 	for root, path := range paths {
-		if err := s.add(ctx, root, path); err != nil {
+		if err := s.add(ctx, root, path, registries); err != nil {
 			s.close()
 			return nil, err
 		}
@@ -61,8 +61,8 @@ func openSurvey(ctx context.Context, paths []string, observer bundle.Observer) (
 	return s, nil
 }
 
-func (s *survey) add(ctx context.Context, root int, path string) error {
-	p, err := formats.Open(ctx, pack.Source{Path: path, Progress: s.stage("unpacking")})
+func (s *survey) add(ctx context.Context, root int, path string, registries bundle.RegistryOptions) error {
+	p, err := formats.Open(ctx, pack.Source{Path: path, Progress: s.stage("unpacking"), Registries: registries})
 	if err != nil {
 		return err
 	}

@@ -41,6 +41,8 @@ type Blame struct {
 	RowFlags
 	Duplicates bool   `help:"List the kernels that occur in more than one fatbin, and the bytes wasted."`
 	HTML       string `name:"html" placeholder:"FILE" help:"Also write a treemap, as one self-contained page."`
+
+	RegistryFlags `embed:""`
 }
 
 // Help returns the command's examples.
@@ -54,7 +56,7 @@ func (Blame) Help() string {
 
 // Run reads the paths and reports.
 func (b Blame) Run(ctx context.Context, c *Console) (err error) {
-	opts := inspect.BlameOptions{By: inspect.Grouping(b.By), Duplicates: b.Duplicates, Observer: c.observer()}
+	opts := inspect.BlameOptions{By: inspect.Grouping(b.By), Duplicates: b.Duplicates, Registries: b.registries(c), Observer: c.observer()}
 	if opts.Targets, opts.Top, err = b.read(ctx, c); err != nil {
 		return err
 	}

@@ -18,6 +18,8 @@ type Check struct {
 	Arch   []string          `sep:"none" placeholder:"LIST" help:"The GPUs to check for, as in sm_86 or \"8.0;9.0\" or \"GTX 1060\"."`
 	FailOn []inspect.Verdict `enum:"jit,partial,nothing,unjudged" placeholder:"VERDICT" help:"Also fail if any one file gets this verdict: jit, partial, nothing or unjudged."`
 	Driver *string           `placeholder:"VERSION" help:"Also fail if this driver cannot load the code. Spell it as nvidia-smi does, as in 550.54.15."`
+
+	RegistryFlags `embed:""`
 }
 
 // Help returns the command's examples.
@@ -37,7 +39,7 @@ Examples:
 
 // Run judges each file for each GPU.
 func (ch Check) Run(ctx context.Context, c *Console) (err error) {
-	opts := inspect.CheckOptions{FailOn: ch.FailOn, Observer: c.observer()}
+	opts := inspect.CheckOptions{FailOn: ch.FailOn, Registries: ch.registries(c), Observer: c.observer()}
 	if ch.Driver != nil {
 		if _, err := compat.ParseDriver(*ch.Driver); err != nil {
 			return usagef("--driver: %v", err)

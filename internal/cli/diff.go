@@ -18,6 +18,8 @@ type Diff struct {
 	RowFlags
 	MaxGrowth *inspect.Growth `placeholder:"SIZE|PERCENT" help:"Exit with 1 if the size grew by more than this, as in 2MB or 5%."`
 	Markdown  bool            `help:"Print tables for a pull request."`
+
+	RegistryFlags `embed:""`
 }
 
 // Help returns the command's examples.
@@ -30,7 +32,7 @@ func (Diff) Help() string {
 
 // Run compares the builds and reports.
 func (d Diff) Run(ctx context.Context, c *Console) (err error) {
-	opts := inspect.DiffOptions{By: inspect.Grouping(d.By), MaxGrowth: d.MaxGrowth, Observer: c.observer()}
+	opts := inspect.DiffOptions{By: inspect.Grouping(d.By), MaxGrowth: d.MaxGrowth, Registries: d.registries(c), Observer: c.observer()}
 	if opts.Targets, opts.Top, err = d.read(ctx, c); err != nil {
 		return err
 	}

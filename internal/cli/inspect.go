@@ -20,6 +20,8 @@ type Inspect struct {
 	Paths []string `arg:"" name:"path" help:"Binaries, folders, archives, wheels or container images."`
 	Arch  []string `sep:"none" placeholder:"LIST" help:"The GPUs to show thinned sizes for. The default is every GPU that there is code for."`
 	HTML  string   `name:"html" placeholder:"FILE" help:"Also write the report as one self-contained page."`
+
+	RegistryFlags `embed:""`
 }
 
 // Help returns the command's examples.
@@ -32,7 +34,7 @@ func (Inspect) Help() string {
 
 // Run reads the paths and reports.
 func (in Inspect) Run(ctx context.Context, c *Console) (err error) {
-	opts := inspect.SizeOptions{Observer: c.observer()}
+	opts := inspect.SizeOptions{Registries: in.registries(c), Observer: c.observer()}
 	if len(in.Arch) > 0 {
 		if opts.Targets, err = c.archList(ctx, in.Arch, nil); err != nil {
 			return err

@@ -27,6 +27,8 @@ type Thin struct {
 	OuterRecords bool `help:"With --in-place, also update the RECORD and conda-meta files that list PATH's files but lie above it."`
 
 	ThinFlags `embed:""`
+
+	RegistryFlags `embed:""`
 }
 
 // Help returns the command's description and examples.
@@ -70,7 +72,7 @@ func (t Thin) Run(ctx context.Context, c *Console) error {
 	result, err := bundle.Thin(ctx, t.Path, bundle.Options{
 		Thin: opts, Output: t.Output, InPlace: t.InPlace, Each: t.Each, DryRun: t.DryRun, MaxSize: int64(t.MaxSize),
 		ImportLibrary: t.Implib, OuterRecords: t.OuterRecords, Exclude: t.Exclude, Loose: t.Loose,
-		LayerCompression: t.LayerCompression, Observer: c.observer(),
+		LayerCompression: t.LayerCompression, Registries: t.registries(c), Observer: c.observer(),
 	})
 	if err != nil {
 		return err

@@ -15,6 +15,8 @@ type Verify struct {
 	Original string   `arg:"" help:"The file, folder, archive, wheel or image before thinning."`
 	Thinned  string   `arg:"" help:"The thinned copy of it."`
 	Arch     []string `sep:"none" placeholder:"LIST" help:"The GPUs that must run the same code."`
+
+	RegistryFlags `embed:""`
 }
 
 // Help returns the command's description and examples.
@@ -33,7 +35,7 @@ func (v Verify) Run(ctx context.Context, c *Console) error {
 	if err != nil {
 		return err
 	}
-	result, err := bundle.Verify(ctx, v.Original, v.Thinned, bundle.VerifyOptions{Targets: list, Observer: c.observer()})
+	result, err := bundle.Verify(ctx, v.Original, v.Thinned, bundle.VerifyOptions{Targets: list, Registries: v.registries(c), Observer: c.observer()})
 	if err != nil {
 		return err
 	}

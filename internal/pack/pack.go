@@ -13,6 +13,7 @@ import (
 	"slices"
 
 	"github.com/cuthin/cuthin/internal/device/scan"
+	"github.com/cuthin/cuthin/internal/registry"
 	"github.com/cuthin/cuthin/internal/safefile"
 	"github.com/cuthin/cuthin/internal/spool"
 )
@@ -59,6 +60,8 @@ type Source struct {
 	Thorough bool
 	// Besides, if set, is a folder that is no part of the package, even if it lies inside.
 	Besides string
+	// Registries says how to reach the image, or its outputs, in a registry.
+	Registries registry.Options
 
 	closers []func()
 }

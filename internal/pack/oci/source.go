@@ -22,6 +22,7 @@ import (
 
 	"github.com/cuthin/cuthin/internal/device/serve"
 	"github.com/cuthin/cuthin/internal/phrase"
+	"github.com/cuthin/cuthin/internal/registry"
 )
 
 const (
@@ -40,7 +41,9 @@ type Source struct {
 	Dropped []string
 
 	store store
-	read  int // manifests so far
+	// client reaches the registry of the source, and those of its outputs.
+	client *registry.Client
+	read   int // manifests so far
 	// digestsMadeUp is set for a file from an old docker save, which has no manifests.
 	digestsMadeUp bool
 	// thorough is as in [pack.Source].
@@ -89,12 +92,12 @@ type Image struct {
 
 // Open reads the manifests at a place, which may be a plain path. It returns
 // nil, and no error, for a path that holds something other than images.
-func Open(ctx context.Context, place string) (*Source, error) {
+func Open(ctx context.Context, place string, registries registry.Options) (*Source, error) {
 	ref, err := Parse(place)
 	if err != nil {
 		return nil, err
 	}
-	s := &Source{Ref: Ref{Path: place}}
+	s := &Source{Ref: Ref{Path: place}, client: registry.New(registries)}
 	if ref != nil {
 		s.Ref = *ref
 	}

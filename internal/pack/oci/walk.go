@@ -26,7 +26,7 @@ type images struct {
 }
 
 func openImages(ctx context.Context, src *pack.Source) (pack.Package, error) {
-	source, err := Open(ctx, src.Path)
+	source, err := Open(ctx, src.Path, src.Registries)
 	if source == nil {
 		return nil, err
 	}

@@ -86,7 +86,7 @@ func NewWriter(source *Source, ref Ref) (*Writer, error) {
 	var err error
 	switch ref.Form {
 	case Registry:
-		w.sink, err = newPush(ref)
+		w.sink, err = newPush(source, ref)
 	case Layout:
 		w.sink, err = newLayoutSink(source, ref)
 	default:
