@@ -201,6 +201,34 @@ func WriteVariantList(dir string, name Name) (string, error) {
 	return filepath.Join(dir, name.variantList()), err
 }
 
+// CheckVariantLists returns the error that listing the variants in dir would, once it holds the archives too.
+func CheckVariantLists(dir string, archives []*Archive) error {
+	var added, kept []*Wheel
+	for _, a := range archives {
+		w, err := Open(a, a.Size(), a.Name.String())
+		if err != nil {
+			return fmt.Errorf("%s: %w", a.Name, err)
+		}
+		added = append(added, w)
+	}
+	staysBeside := func(n Name) bool {
+		sameRelease := slices.ContainsFunc(archives, func(a *Archive) bool { return a.Name.stem() == n.stem() })
+		replaced := slices.ContainsFunc(archives, func(a *Archive) bool { return a.Name == n })
+		return n.Label != "" && sameRelease && !replaced
+	}
+	err := eachWheel(dir, staysBeside, func(w *Wheel, _ *os.File) error {
+		kept = append(kept, w)
+		return nil
+	})
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if _, err := variantLists(append(added, kept...)); err != nil {
+		return fmt.Errorf("%s: %w", dir, err)
+	}
+	return nil
+}
+
 func writeVariantLists(dir string, wheels []*Wheel) (map[string][]byte, error) {
 	lists, err := variantLists(wheels)
 	if err != nil {

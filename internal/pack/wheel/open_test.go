@@ -76,7 +76,7 @@ func TestBadWheelsAreRefused(t *testing.T) {
 		{want: "not named like a wheel", members: good, name: "download.whl"},
 		{want: `variant label "v3", but My.Pkg-1.0.dist-info/variant.json: is missing`, members: good, name: sampleVariantName},
 		{want: `does not define "v3"`, members: recorded(replaced(variantSample(), sampleInfo+variantFile, `"v3": `, `"v4": `)), name: sampleVariantName},
-		{want: "knows only versions 0.1.0 and 0.1.1", members: recorded(replaced(variantSample(), sampleInfo+variantFile, "v0.1.1", "v0.9.0")), name: sampleVariantName},
+		{want: "knows only versions 0.1.0, 0.1.1 and 0.2.0", members: recorded(replaced(variantSample(), sampleInfo+variantFile, "v0.1.1", "v0.9.0")), name: sampleVariantName},
 	} {
 		_, err := readAll(zipped(t, c.members), cmp.Or(c.name, sampleName))
 		wantError(t, err, c.want)

@@ -1,17 +1,21 @@
 package wheel
 
-// This file holds all that cuthin knows of PEP 825, "Wheel Variants: Package
-// Format". The PEP is a DRAFT, and its format versions below 1.0 are not for
-// production: expect this file to change.
+// This file holds all that cuthin knows of PEP 825, the format of variant wheels,
+// and of PEP 850, which adds providers to it. Both are DRAFTS, and format versions
+// below 1.0 are not for production: expect this file to change.
 //
 // A variant wheel's file name ends in a label, and variant.json in its
 // .dist-info folder says what the label means:
 //
 //	{
-//	  "$schema": ".../v0.1.1.json",
+//	  "$schema": ".../v0.2.0.json",
 //	  "default-priorities": {"namespace": ["x86_64"]},
+//	  "providers": {"x86_64": {"requires": ["provider-variant-x86-64"]}},
 //	  "variants": {"v3": {"x86_64": {"level": ["v3"]}}}
 //	}
+//
+// A provider tells an installer which values of a namespace suit the machine.
+// Formats before 0.2.0 name none, and uv 0.13 then takes no value to suit.
 //
 // An index lists the labels of a release in {project}-{version}-variants.json,
 // which has the same form, so that an installer can choose before it downloads.
@@ -28,14 +32,21 @@ import (
 )
 
 const (
-	variantFile   = "variant.json"
-	variantSchema = "https://variants-schema.wheelnext.dev/peps/825/v0.1.1.json"
-	nullLabel     = "null" // the variant with no properties
+	variantFile    = "variant.json"
+	variantSchema  = "https://variants-schema.wheelnext.dev/peps/825/v0.1.1.json"
+	providerSchema = "https://variants-schema.wheelnext.dev/peps/850/v0.2.0.json"
+	nullLabel      = "null" // the variant with no properties
 )
 
 var (
 	// knownSchemas end the URLs of the format versions that we read. The PEP forbids guessing at others.
-	knownSchemas = []string{"v0.1.0.json", "v0.1.1.json"}
+	knownSchemas = []string{"v0.1.0.json", "v0.1.1.json", "v0.2.0.json"}
+
+	// knownProviders are those that uv has built in, by namespace. It runs no others. It recognises
+	// one by both fields, and only if there is one requirement, with no marker and no extra.
+	knownProviders = map[string]provider{
+		"nvidia": {Requires: []string{"nvidia-variant-provider"}, API: "nvidia_variant_provider.plugin:NvidiaVariantPlugin"},
+	}
 
 	labelPattern = regexp.MustCompile(`^[0-9a-z_.]+$`)
 	labelMarker  = regexp.MustCompile(`(\bvariant_label\s*[=!]=\s*["'])([0-9a-z_.]*)(["'])`)
@@ -47,6 +58,16 @@ type Property struct{ Namespace, Feature, Value string }
 // properties maps a namespace and a feature to the values of which a system needs one.
 type properties map[string]map[string][]string
 
+// A provider is a package to ask (Requires and API), a fixed answer (Static and Order), or a part of the installer.
+type provider struct {
+	Requires []string            `json:"requires,omitzero"`
+	API      string              `json:"plugin-api,omitempty"`
+	Static   map[string][]string `json:"static-properties,omitzero"`
+	Order    []string            `json:"feature-order,omitzero"`
+	Builtin  string              `json:"builtin,omitempty"`
+	Optional bool                `json:"optional,omitempty"`
+}
+
 // variants is variant.json, or an index's file.
 type variants struct {
 	Schema     string `json:"$schema"`
@@ -55,7 +76,23 @@ type variants struct {
 		Feature   map[string][]string `json:"feature,omitempty"`  // only in 0.1.0
 		Property  properties          `json:"property,omitempty"` // only in 0.1.0
 	} `json:"default-priorities"`
-	Variants map[string]properties `json:"variants"`
+	Providers map[string]provider   `json:"providers,omitempty"` // by namespace, since 0.2.0
+	Variants  map[string]properties `json:"variants"`
+}
+
+func (v *variants) namesProviders() bool { return path.Base(v.Schema) == path.Base(providerSchema) }
+
+// LacksProviders reports whether w is a variant wheel of a format that names no providers.
+func (w *Wheel) LacksProviders() bool { return w.variants != nil && !w.variants.namesProviders() }
+
+// CheckProvider returns an error if w has a fixed answer for p's namespace.
+// An installer would then choose among wheels that differ in p without a look at the machine.
+func (w *Wheel) CheckProvider(p Property) error {
+	if w.variants == nil || w.variants.Providers[p.Namespace].Static == nil {
+		return nil
+	}
+	return fmt.Errorf("%s/%s: the provider of %q has static-properties, so every machine would get the same wheel; "+
+		"start from a wheel without a label", w.distInfo, variantFile, p.Namespace)
 }
 
 // Declares reports whether w, marked in the given style, states p's feature,
@@ -85,7 +122,13 @@ func parseVariants(data []byte, label string) (*variants, error) {
 		return nil, fmt.Errorf("%w; %s", err, rebuild)
 	}
 	if !slices.Contains(knownSchemas, path.Base(v.Schema)) {
-		return nil, fmt.Errorf("follows the schema %q, and this cuthin knows only versions 0.1.0 and 0.1.1 of the PEP 825 draft; start from a wheel without a label", v.Schema)
+		return nil, fmt.Errorf("follows the schema %q, and this cuthin knows only versions 0.1.0, 0.1.1 and 0.2.0 of the draft format; "+
+			"start from a wheel without a label", v.Schema)
+	}
+	for _, namespace := range v.Priorities.Namespace {
+		if _, ok := v.Providers[namespace]; !ok && v.namesProviders() {
+			return nil, fmt.Errorf("names no provider for the namespace %q; %s", namespace, rebuild)
+		}
 	}
 	if _, ok := v.Variants[label]; !ok {
 		return nil, fmt.Errorf("does not define %q, the label in the file name; give the file its original name", label)
@@ -94,11 +137,21 @@ func parseVariants(data []byte, label string) (*variants, error) {
 }
 
 // with returns variant.json for the label to, which has p and the other properties
-// of the label from. A wheel that is no variant has a nil v.
+// of the label from. A wheel that is no variant has a nil v. Any other keeps
+// its format's version, which all the wheels of a release must share.
 func (v *variants) with(from, to string, p Property) *variants {
+	known, hasProvider := knownProviders[p.Namespace]
 	out := variants{Schema: variantSchema}
-	if v != nil {
+	switch {
+	case v != nil:
 		out = *v
+	case hasProvider:
+		out.Schema = providerSchema
+	}
+	if hasProvider && out.namesProviders() {
+		providers := map[string]provider{p.Namespace: known}
+		maps.Copy(providers, out.Providers)
+		out.Providers = providers
 	}
 	if !slices.Contains(out.Priorities.Namespace, p.Namespace) {
 		// The PEP lets a later wheel of a release add namespaces only at the end.
@@ -117,7 +170,9 @@ func (v *variants) with(from, to string, p Property) *variants {
 // merge adds the labels of another wheel of the same release.
 func (v *variants) merge(other *variants) error {
 	if v.Variants == nil {
-		v.Schema, v.Variants = other.Schema, map[string]properties{}
+		v.Schema = other.Schema
+		v.Providers = map[string]provider{}
+		v.Variants = map[string]properties{}
 	}
 	short, long := v.Priorities.Namespace, other.Priorities.Namespace
 	if len(short) <= len(long) {
@@ -127,6 +182,12 @@ func (v *variants) merge(other *variants) error {
 	}
 	if v.Schema != other.Schema || !slices.Equal(short, long[:len(short)]) {
 		return fmt.Errorf("its %s has another schema or order of namespaces than the release's other wheels", variantFile)
+	}
+	for namespace, provider := range other.Providers {
+		if old, ok := v.Providers[namespace]; ok && !reflect.DeepEqual(old, provider) {
+			return fmt.Errorf("its namespace %q has another provider than in the release's other wheels", namespace)
+		}
+		v.Providers[namespace] = provider
 	}
 	for label, properties := range other.Variants {
 		if old, ok := v.Variants[label]; ok && !reflect.DeepEqual(old, properties) {
@@ -141,6 +202,7 @@ func (v *variants) bytes() []byte {
 	var buf bytes.Buffer
 	encoder := json.NewEncoder(&buf)
 	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false) // requirements hold ">"
 	encoder.Encode(v) // strings, slices and maps always encode
 	return buf.Bytes()
 }
