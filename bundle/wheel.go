@@ -26,7 +26,7 @@ type WheelOptions struct {
 	// Style is what tells the wheels apart: "local" (the version 1.0+sm90, and the
 	// default), "name" (pkg-gpu 1.0.90) or "variant" (a label of PEP 825).
 	// With "name" there is also a small wheel, pkg, whose extra sm90 installs that,
-	// and the fat wheel as pkg-gpu 1.0.999.
+	// and the fat wheel as pkg-gpu 1.0.999. With "variant" the input is copied too, as the fallback.
 	Style string
 	// Index, if set, is a folder of static package indexes, one for each GPU, to add the wheels to.
 	// It is an error if one of them has a wheel of the same name and other contents.
@@ -58,7 +58,7 @@ type WheelResult struct {
 	Wheels    []Wheel `json:"wheels"`
 	// Plain has, with the "name" style, an element for each project and version.
 	Plain []PlainWheel `json:"plain,omitempty"`
-	// Fat has, with the "name" style, an element for each input that fits the budget.
+	// Fat has, with the "name" and "variant" styles, an element for each input that is published whole.
 	Fat []FatWheel `json:"fat,omitempty"`
 	// VariantLists are the -variants.json files beside variant wheels, one for each
 	// project and version.
@@ -119,8 +119,15 @@ func Wheels(ctx context.Context, paths []string, opts WheelOptions) (*WheelResul
 	if err != nil {
 		return nil, err
 	}
+	if err := checkOutputs(result, paths); err != nil {
+		return nil, err
+	}
+	// A fallback, unlike the other outputs, may be the input itself.
+	if err := w.planVariants(ctx, result, splits); err != nil {
+		return nil, err
+	}
 	byIndex := w.assignIndexes(result)
-	if err := cmp.Or(checkOutputs(result, paths), checkIndexes(ctx, byIndex, w.archives)); err != nil {
+	if err := checkIndexes(ctx, byIndex, w.archives); err != nil {
 		return nil, err
 	}
 	if err := w.write(ctx, result, splits); err != nil {
@@ -252,18 +259,7 @@ func (w *wheeler) write(ctx context.Context, result *WheelResult, splits []split
 			return err
 		}
 	}
-	if w.style != wheel.StyleVariant {
-		return nil
-	}
-	w.Observer.say("", "note: PEP 825 is a draft; released versions of pip and uv do not install variant wheels")
-	for _, release := range releases(splits) {
-		list, err := wheel.WriteVariantList(w.Output, release[0].fat.Name)
-		if err != nil {
-			return err
-		}
-		result.VariantLists = append(result.VariantLists, list)
-	}
-	return nil
+	return w.writeVariants(ctx, result, splits)
 }
 
 // assignIndexes gives each wheel its GPU's index, and returns the paths of the wheels that each index gets.
@@ -279,6 +275,9 @@ func (w *wheeler) assignIndexes(result *WheelResult) map[string][]string {
 		byIndex[built.Index] = append(byIndex[built.Index], built.Output)
 		all = append(all, built.Output)
 	}
+	if w.style == wheel.StyleVariant {
+		return w.variantIndexes(result)
+	}
 	for _, fat := range result.Fat {
 		all = append(all, fat.Output)
 	}
@@ -290,10 +289,6 @@ func (w *wheeler) assignIndexes(result *WheelResult) map[string][]string {
 		for _, plain := range result.Plain {
 			byIndex[index] = append(byIndex[index], plain.Output)
 		}
-	}
-	if w.style == wheel.StyleVariant {
-		// In this index, beside the per-GPU ones, an installer picks the variant itself.
-		byIndex[filepath.Join(w.Index, "variants")] = all
 	}
 	return byIndex
 }

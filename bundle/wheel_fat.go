@@ -8,6 +8,7 @@ import (
 )
 
 // A FatWheel has all the input's device code, under a name of the same style as the wheels for each GPU.
+// Beside variant wheels, it is the input itself.
 type FatWheel struct {
 	Input   string `json:"input"`
 	Output  string `json:"output"`

@@ -108,11 +108,14 @@ func wheelThin(t testing.TB, env []string, input string, args ...string) (result
 }
 
 // wheelValidate checks a PEP 825 file against the draft's schema, with Python's validator.
+// That leaves out the providers of PEP 850, which uv judges in wheel_uv_test.go.
 func wheelValidate(t testing.TB, path string) {
 	t.Helper()
 	testkit.Run(t, "", testkit.PyTool(t, "python"), "-c", `
 import json, sys, jsonschema
-jsonschema.validate(*(json.load(open(path)) for path in sys.argv[1:]))`,
+variants, schema = (json.load(open(path)) for path in sys.argv[1:])
+del variants["providers"]
+jsonschema.validate(variants, schema)`,
 		path, testkit.Path(t, "testdata", "wheel", "pep825-variant-schema-0.1.1.json"))
 }
 

@@ -87,7 +87,8 @@ func TestWheelsOfTheExample(t *testing.T) {
 	wheelValidate(t, wheelRelease(p, "--arch", "80,90").VariantLists[0])
 	wheels, _ := fs.Glob(os.DirFS(p.dir), "dist/wheels/*.whl")
 	p.equal("the wheels of a new version", wheels, []string{
-		"dist/wheels/blur-1.1-py3-none-" + tag + "-sm80.whl", "dist/wheels/blur-1.1-py3-none-" + tag + "-sm90.whl", "dist/wheels/blurb-1-py3-none-any.whl",
+		"dist/wheels/blur-1.1-py3-none-" + tag + "-sm80.whl", "dist/wheels/blur-1.1-py3-none-" + tag + "-sm90.whl",
+		"dist/wheels/blur-1.1-py3-none-" + tag + ".whl", "dist/wheels/blurb-1-py3-none-any.whl",
 	})
 	p.equal("the index still has 1.0", strings.Count(p.read("dist/index/sm_80/blur/index.html"), ".whl</a>"), 2)
 

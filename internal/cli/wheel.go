@@ -16,7 +16,7 @@ type Wheel struct {
 	Wheels []string `arg:"" name:"wheel" help:"Linux or Windows wheels, under their original names."`
 	Arch   []string `sep:"none" placeholder:"LIST" help:"The GPUs to make a wheel for, as in sm_86 or \"8.0;9.0\" or H100."`
 	Output string   `short:"o" placeholder:"DIR" help:"The folder to write the wheels in."`
-	Style  string   `placeholder:"local|name|variant" help:"How the wheels are named. local, the default, changes the version (1.0+sm90). name, which is for PyPI, writes pkg-gpu 1.0.90 and a small wheel that offers it as pkg[sm90]. variant adds a label of the draft PEP 825."`
+	Style  string   `placeholder:"local|name|variant" help:"How the wheels are named. local, the default, changes the version (1.0+sm90). name, which is for PyPI, writes pkg-gpu 1.0.90 and a small wheel that offers it as pkg[sm90]. variant adds a label of the draft PEP 825, by which uv can pick the wheel itself."`
 	Index  string   `placeholder:"DIR" help:"Also add each wheel to a static package index, DIR/sm_XX."`
 
 	NoGuard bool `help:"Leave out the check that stops a wheel's import on a GPU which lost kernels."`

@@ -48,6 +48,10 @@ func (d *Derived) judgeVariantText(text []byte) error {
 	switch {
 	case !reflect.DeepEqual(priorities, is.Priorities):
 		return errors.New("its priorities changed")
+	case was.Schema != "" && was.Schema != is.Schema:
+		return errors.New("its schema changed")
+	case !sameProviders(was, is):
+		return errors.New("its providers changed, by more than NVIDIA's")
 	case len(is.Variants) != 1:
 		return errors.New("it defines other labels than its own")
 	case !reflect.DeepEqual(otherFeatures(was.Variants[d.from.Name.Label]), otherFeatures(is.Variants[d.to.Name.Label])):
@@ -56,6 +60,16 @@ func (d *Derived) judgeVariantText(text []byte) error {
 		return fmt.Errorf("it declares the GPUs %q, and not the one in the wheel's name", values)
 	}
 	return nil
+}
+
+// sameProviders allows only NVIDIA's provider to be new. Any other would choose by something else than the GPU.
+func sameProviders(was, is *variants) bool {
+	want := map[string]provider{}
+	if is.namesProviders() {
+		want[gpuNamespace] = knownProviders[gpuNamespace]
+	}
+	maps.Copy(want, was.Providers)
+	return maps.EqualFunc(want, is.Providers, func(a, b provider) bool { return reflect.DeepEqual(a, b) })
 }
 
 // otherFeatures returns the values of all features but the GPU's.

@@ -203,7 +203,7 @@ func (v *variants) bytes() []byte {
 	encoder := json.NewEncoder(&buf)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false) // requirements hold ">"
-	encoder.Encode(v) // strings, slices and maps always encode
+	encoder.Encode(v)            // strings, slices and maps always encode
 	return buf.Bytes()
 }
 
