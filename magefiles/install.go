@@ -38,6 +38,10 @@ func Tools(ctx context.Context) error {
 	if err := withPip(ctx, "toolkit-newest", "install", "--target", newestToolkit...); err != nil {
 		return err
 	}
+	// conda-forge's uv is too old to pick variant wheels.
+	if err := withPip(ctx, "uv", "install", "--target", "uv==0.13.15"); err != nil {
+		return err
+	}
 	// auditwheel takes patchelf from PyPI, and that lays a file out otherwise than Debian's does.
 	return withPip(ctx, "patchelf", "install", "--target", "patchelf==0.19.3.0")
 }
