@@ -47,6 +47,8 @@ var requirements = []requirement{
 	{names: "wine wine64", flavour: "wine", oldest: "8"},
 	{names: "skopeo", flavour: "skopeo", oldest: "1.9"},
 	{names: "umoci", flavour: "umoci", oldest: "0.4.7"},
+	{names: "podman", flavour: "podman", oldest: "4.3"},
+	{names: "containerd ctr", flavour: "containerd", oldest: "1.6"},
 	{names: "redis-server", flavour: "Redis", oldest: "6"},
 	{names: "chromium chromium-browser google-chrome", flavour: "Chrom", oldest: "112"},
 	{names: "bash", flavour: "GNU bash", oldest: "4.4"},
