@@ -26,6 +26,7 @@ func TestEveryCommandPrintsJSON(t *testing.T) {
 		"prune":          "scale.o -arch sm_90 -o pruned.o",
 		"build":          "-f project --dry-run",
 		"release":        "-f project",
+		"test":           "-f project",
 		"install":        "-f project --prefix installed",
 		"init":           "fresh",
 		"doctor":         "",
@@ -40,7 +41,9 @@ func TestEveryCommandPrintsJSON(t *testing.T) {
 	}
 	r := newFolderRig(t)
 	r.must(os.CopyFS(r.dir, os.DirFS(testkit.Path(t, "testdata", "bin"))))
-	r.write("project/cuthin.toml", "arch = ['sm_90']\n[[library]]\nname = 'a'\nsources = ['a.cu']\nexports = ['a']\n")
+	r.write("project/cuthin.toml", "arch = ['sm_90']\n[[library]]\nname = 'a'\nsources = ['a.cu']\nexports = ['a']\n"+
+		"[[program]]\nname = 't'\nsources = ['t.c']\ntest = true\n")
+	r.write("project/t.c", "int main(void) {}")
 	r.write("project/a.cu", `__global__ void k() {} extern "C" void a() { k<<<1, 1>>>(); }`)
 	env := []string{"CUDA_HOME=" + testkit.CUDA(t, "12.9")}
 	r.write("wheel/a/libsample.so", r.fixture("libsample.so"))

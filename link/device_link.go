@@ -103,7 +103,7 @@ func (u *unit) addDeviceLink(d *deviceLink) (object string) {
 		step.Inputs = append(step.Inputs, options)
 		inputs = append(others, "--options-file", options)
 	}
-	step.Args = slices.Concat(step.Args, u.DeviceLinkFlags, inputs, []string{"-o", object})
+	step.Args = slices.Concat(step.Args, u.outsideCUDAFlags(u.Library), u.DeviceLinkFlags, inputs, []string{"-o", object})
 	u.add(step)
 	return object
 }

@@ -66,11 +66,19 @@ func (u *unit) addNote() string {
 	return object
 }
 
-func (l *Library) linuxFile() string { return cmp.Or(l.FileName, "lib"+l.Name+".so") }
+func (l *Library) linuxFile() string {
+	if l.Program {
+		return cmp.Or(l.FileName, l.Name)
+	}
+	return cmp.Or(l.FileName, "lib"+l.Name+".so")
+}
 
 func (u *unit) addLinuxLink(deviceObject []string) {
 	file := u.linuxFile()
 	library, script, options := u.dir+"/"+file, u.dir+"/exports.map", u.dir+"/link.rsp"
+	if u.Program {
+		library = u.dir + "/bin/" + file // its name may be that of any other file here
+	}
 	soname := cmp.Or(u.Soname, file)
 	// The device link's object goes first: it is what pulls an archive's kernels in.
 	objects := slices.Concat(deviceObject, u.compiled, []string{u.addNote()})
@@ -92,11 +100,18 @@ func (u *unit) addLinuxLink(deviceObject []string) {
 			}
 			extra = fmt.Appendf(extra, "-T \"%s\"\n", large)
 		}
+		if u.Program {
+			return [][]byte{nil, extra, templates.LinkerScript()}, nil
+		}
 		text, err := u.versionScript(names)
 		return [][]byte{text, append(extra, "--version-script\n\""+script+"\"\n"...), templates.LinkerScript()}, err
 	}))
 
-	args := slices.Concat([]string{u.tools.host, "-shared"}, u.tools.linkerFlags, toLinker("-soname", soname), []string{"-Wl,@" + options})
+	args := slices.Concat([]string{u.tools.host, "-shared"}, u.tools.linkerFlags, toLinker("-soname", soname))
+	if u.Program {
+		args = slices.Concat([]string{u.tools.host}, u.tools.linkerFlags, u.programLinkFlags())
+	}
+	args = append(args, "-Wl,@"+options)
 	unusedArgs, unusedFiles := u.addUnusedOptions()
 	args = append(args, unusedArgs...)
 	if !u.AllowUndefined {
@@ -104,14 +119,14 @@ func (u *unit) addLinuxLink(deviceObject []string) {
 	}
 	args = append(args, u.stripLinkArgs()...)
 	rpath := slices.Clone(u.RPath)
-	if !slices.Contains(rpath, "$ORIGIN") && slices.ContainsFunc(u.Libs, func(name string) bool { return u.project.library(name) != nil }) {
+	if !u.Program && !slices.Contains(rpath, "$ORIGIN") && u.needsSibling() {
 		rpath = append(rpath, "$ORIGIN")
 	}
 	for _, dir := range rpath {
 		args = append(args, toLinker("-rpath", dir)...)
 	}
-	args = slices.Concat(args, objects, prefixed("-L", slices.Concat(u.LibDirs, u.tools.libDirs)),
-		[]string{"-Wl,--start-group"}, u.Objects, libs, []string{"-Wl,--end-group", "-ldl", "-lrt", "-lpthread"},
+	args = slices.Concat(args, objects, prefixed("-L", slices.Concat(u.LibDirs, u.tools.libDirs)), u.outsideLinkFlags(),
+		[]string{"-Wl,--start-group"}, u.Objects, libs, u.Packages.LD, []string{"-Wl,--end-group", "-ldl", "-lrt", "-lpthread"},
 		u.LinkFlags, []string{"-o", library})
 	listing := ""
 	if u.tools.linkerLists {
@@ -121,7 +136,7 @@ func (u *unit) addLinuxLink(deviceObject []string) {
 	u.add(steps.Step{
 		Label: "link " + file, Args: args, Outputs: []string{library}, Key: u.identity + steps.Identity(u.tools.linker),
 		Inputs:   slices.Concat(objects, u.Objects, libInputs, unusedFiles, []string{script, options, large}),
-		Discover: u.discoverLibraries(u.LinkFlags, listing),
+		Discover: u.discoverLibraries(u.allLinkFlags(), listing),
 		Explain:  u.explainLink, Check: func(string) error { return u.checkLinked(u.resolve(library)) },
 	})
 
@@ -137,7 +152,7 @@ func (u *unit) addLinuxLink(deviceObject []string) {
 		out.SonameFile = real
 		u.add(steps.Symlink(u.project.Dir, real, out.Path))
 	}
-	u.outputs = append(u.outputs, out)
+	u.addOutput(out)
 }
 
 // largeDeviceCode is where device code is moved out of the host's way. It

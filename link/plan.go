@@ -24,6 +24,8 @@ type Plan struct {
 	headers   *steps.HeaderSearch
 	steps     []steps.Step
 	outputs   []Output
+	programs  []Output
+	generated []string // the outputs of the generators so far
 	compiling []compileCommand
 	surveys   []survey
 }
@@ -83,9 +85,12 @@ func NewPlan(project Project, tools *Toolchain) (*Plan, error) {
 	if tools.windows {
 		p.headers = steps.NewHeaderSearch(dir, nil)
 	}
+	if err := p.addGenerators(); err != nil {
+		return nil, err
+	}
 	for _, l := range project.Libraries {
 		if err := p.addLibrary(l); err != nil {
-			return nil, fmt.Errorf("library %s: %w", l.Name, err)
+			return nil, fmt.Errorf("%s %s: %w", l.kind(), l.Name, err)
 		}
 	}
 	database, err := json.MarshalIndent(append([]compileCommand{}, p.compiling...), "", "  ")
@@ -112,12 +117,20 @@ type unit struct {
 }
 
 func (p *Plan) addLibrary(l Library) error {
+	if len(p.generated) > 0 {
+		l.IncludeDirs = append(slices.Clone(l.IncludeDirs), p.project.GeneratedDir)
+	}
+	l = p.withOutsideFlags(l)
 	l.LibDirs = argPaths(l.LibDirs)
 	l.LTO = l.LTO && !p.project.Debug
 	if p.project.Debug && p.tools.windows {
 		l.LinkFlags = append([]string{"/DEBUG"}, l.LinkFlags...)
 	}
 	u := &unit{Library: l, Plan: p, dir: p.workDir(l.Name)}
+	if l.Program {
+		u.dir = p.programDir(l.Name)
+		u.Libs = p.project.withSiblings(l.Libs)
+	}
 	parts, err := u.parts()
 	if err != nil {
 		return err
@@ -147,7 +160,13 @@ func (p *Plan) workDir(library string) string {
 	return argPath(path.Join(p.project.BuildDir, p.tools.target(), library))
 }
 
-func (p *Plan) add(s ...steps.Step) { p.steps = append(p.steps, s...) }
+// add makes the steps wait for the generators, whose files any tool may turn out to read.
+func (p *Plan) add(all ...steps.Step) {
+	for _, s := range all {
+		s.After = p.generated
+		p.steps = append(p.steps, s)
+	}
+}
 
 func (p *Plan) resolve(path string) string { return steps.Resolve(p.project.Dir, path) }
 
@@ -194,7 +213,7 @@ func argPaths(paths []string) []string {
 	return out
 }
 
-// Outputs returns what the plan builds, in the order of the project's libraries.
+// Outputs returns the libraries that the plan builds, in the project's order.
 func (p *Plan) Outputs() []Output { return slices.Clone(p.outputs) }
 
 // Commands returns every step, whether or not it is up to date. If groups turn out
@@ -242,6 +261,9 @@ func (p *Plan) Run(ctx context.Context, o RunOptions) error {
 	l := p.project.Launcher
 	if len(l) > 0 && lookPath(l[0], p.resolve(l[0])) == "" {
 		return fmt.Errorf("the launcher %q is not a program here; install it, or remove the launcher key", l[0])
+	}
+	if err := p.clearGenerated(); err != nil {
+		return err
 	}
 	runner := steps.Runner{Dir: p.project.Dir, State: path.Join(p.project.BuildDir, "link.state"), Jobs: o.Jobs, KeepGoing: o.KeepGoing, Notice: o.Notice}
 	if len(l) > 0 && isSccache(l[0]) {

@@ -24,7 +24,13 @@ import (
 type Project struct {
 	Dir       string
 	Arch      fatbin.List
-	Libraries []Library
+	Libraries []Library // and programs
+	// Generators run first, in this order. GeneratedDir, which is on every
+	// include path, takes their outputs, and loses every other file.
+	Generators   []Generator
+	GeneratedDir string
+	// Flags are the environment's, for every library.
+	Flags Flags
 	// ExtraPTX lists architectures of Arch whose PTX the sources get as well.
 	// Unlike the PTX that Arch names, prebuilt objects may lack it.
 	ExtraPTX []fatbin.Arch
@@ -41,12 +47,15 @@ type Project struct {
 	SymbolsDir string
 }
 
-// A Library describes one shared library.
+// A Library describes one shared library, or one program.
 type Library struct {
 	Name    string   // "blur" makes libblur.so, or blur.dll and blur.lib
 	Sources []string // .cu, .cpp, .cc, .cxx and .c files
 	Objects []string // prebuilt objects and archives, which may hold relocatable device code
 	Groups  []Group  // more of both, with settings of their own
+
+	// Program makes an executable, blur or blur.exe, which needs no exports.
+	Program bool
 
 	// Exports are the patterns of the symbols that stay visible; each must match
 	// one. In a pattern, * is any text and ? any character. One that has :: in
@@ -67,6 +76,8 @@ type Library struct {
 	// Libs are linked by name: "cublas", "curand_static", or another library of the project.
 	Libs    []string
 	LibDirs []string
+	// Packages holds, in CPP and LD, what pkg-config says of the library's dependencies.
+	Packages Flags
 
 	// Each tool's own flags, one argument to an element.
 	NvccFlags, CXXFlags, CFlags, DeviceLinkFlags, LinkFlags []string
@@ -144,7 +155,7 @@ func (l Library) Check() error {
 		return errors.New("version_script: it and exports both say what stays visible; remove one of them")
 	case l.FileName != "" && !fileName.MatchString(l.FileName):
 		return fmt.Errorf("name: %q is not a file's name", l.FileName)
-	case l.VersionScript == "" && len(l.Exports) == 0 || slices.Contains(l.Exports, ""):
+	case !l.Program && l.VersionScript == "" && len(l.Exports) == 0 || slices.Contains(l.Exports, ""):
 		return fmt.Errorf("exports: nothing could be called; set exports, as in [%q]", l.Name+"_*")
 	case l.Soname != "" && !fileName.MatchString(l.Soname):
 		return fmt.Errorf("soname: %q is not a file's name; write one such as lib%s.so.1", l.Soname, l.Name)
@@ -187,7 +198,7 @@ func checkFlags(key string, flags []string) error {
 }
 
 func (p Project) library(name string) *Library {
-	i := slices.IndexFunc(p.Libraries, func(l Library) bool { return l.Name == name })
+	i := slices.IndexFunc(p.Libraries, func(l Library) bool { return l.Name == name && !l.Program })
 	if i >= 0 {
 		return &p.Libraries[i]
 	}
@@ -200,10 +211,14 @@ func (p Project) check() error {
 	}
 	for i, l := range p.Libraries {
 		if err := l.Check(); err != nil {
-			return fmt.Errorf("library %s: %w", l.Name, err)
+			return fmt.Errorf("%s %s: %w", l.kind(), l.Name, err)
 		}
-		if slices.ContainsFunc(p.Libraries[:i], func(k Library) bool { return strings.EqualFold(k.Name, l.Name) }) {
+		sameName := func(k Library) bool { return k.Program == l.Program && strings.EqualFold(k.Name, l.Name) }
+		if slices.ContainsFunc(p.Libraries[:i], sameName) {
 			return fmt.Errorf("two libraries are named %s; rename one", l.Name)
+		}
+		if l.Program {
+			continue // nothing can need it
 		}
 		circle := p.circle([]string{l.Name})
 		if circle != nil {

@@ -40,7 +40,7 @@ func (u *unit) publishLibrary(from, to string) steps.Step {
 		if len(dropped) == 0 {
 			return plainCopy(ctx)
 		}
-		advice = []string{fmt.Sprintf("%s will not look for libraries in %s, which the compiler or LD_RUN_PATH added; "+
+		advice = []string{fmt.Sprintf("%s will not look for libraries in %s, which the compiler, conda, pkg-config or LD_RUN_PATH added; "+
 			"if it must, name that in rpath", path.Base(to), strings.Join(dropped, " or "))}
 		cleaned, err := library.WithRunPath(kept)
 		if err != nil {
@@ -51,11 +51,11 @@ func (u *unit) publishLibrary(from, to string) steps.Step {
 	return step
 }
 
-// askedFolders returns the folders that rpath and link_flags name for the run path.
+// askedFolders returns the folders that rpath, link_flags and LDFLAGS name for the run path.
 func (u *unit) askedFolders() (folders []string) {
 	words, _ := steps.FlagWords(u.project.Dir, u.LinkFlags)
 	for _, list := range slices.Concat(u.RPath, steps.OptionValues(words, "-rpath", "--rpath", "-R")) {
 		folders = append(folders, strings.Split(list, ":")...)
 	}
-	return folders
+	return append(folders, u.outsideRunPath()...)
 }

@@ -34,7 +34,7 @@ var changesLinker = regexp.MustCompile(`(^|,)(-fuse-ld|--ld-path|-B|-d?T|--?scri
 
 // mayDropUnused reports what can be told before anything is compiled.
 func (u *unit) mayDropUnused() bool {
-	return !u.tools.windows && !u.project.Debug && !slices.ContainsFunc(u.LinkFlags, changesLinker.MatchString)
+	return !u.tools.windows && !u.project.Debug && !slices.ContainsFunc(u.allLinkFlags(), changesLinker.MatchString)
 }
 
 // addUnusedOptions plans a file of options that drops unused sections if that

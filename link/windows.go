@@ -37,8 +37,14 @@ func (u *unit) windowsHostArgs(lang language) []string {
 }
 
 func (u *unit) addWindowsLink(deviceObject []string) {
+	if u.Program {
+		exe := u.dir + "/" + cmp.Or(u.FileName, u.Name+".exe")
+		u.addWindowsLinkStep(deviceObject, nil, nil, exe)
+		u.addOutput(Output{Name: u.Name, Path: u.publish(exe)})
+		return
+	}
 	file := cmp.Or(u.FileName, u.Name+".dll")
-	dll, implib, def, options := u.dir+"/"+file, u.dir+"/"+u.Name+".lib", u.dir+"/"+u.Name+".def", u.dir+"/link.rsp"
+	dll, implib, def := u.dir+"/"+file, u.dir+"/"+u.Name+".lib", u.dir+"/"+u.Name+".def"
 	u.add(u.exportsStep([]string{def}, nil, func(exports []export, _ int64) ([][]byte, error) {
 		if len(exports) > maxDLLExports {
 			return nil, fmt.Errorf("exports matches %d symbols, but a DLL can export %d at most; narrow the patterns, or split the library", len(exports), maxDLLExports)
@@ -50,13 +56,23 @@ func (u *unit) addWindowsLink(deviceObject []string) {
 		text, err := templates.Def(file, lines)
 		return [][]byte{text}, err
 	}))
+	u.addWindowsLinkStep(deviceObject, []string{"/DEF:" + def, "/IMPLIB:" + implib}, []string{def}, dll, implib)
+	u.addOutput(Output{Name: u.Name, Path: u.publish(dll), ImportLibrary: u.publish(implib)})
+}
 
+// addWindowsLinkStep links the first of the outputs. exportArgs, which read exportFiles, are for a DLL.
+func (u *unit) addWindowsLinkStep(deviceObject, exportArgs, exportFiles []string, outputs ...string) {
+	linked := outputs[0]
+	options := u.dir + "/link.rsp"
 	objects := slices.Concat(deviceObject, u.compiled, u.Objects)
 	u.add(steps.Write(u.project.Dir, options, utf16File(quotedLines(objects))))
-	inputs := append(objects, def, options)
+	inputs := slices.Concat(objects, exportFiles, []string{options})
 
-	args := []string{u.tools.linker, "/NOLOGO", "/DLL", "/MACHINE:X64", "/INCREMENTAL:NO", "/Brepro",
-		"/DEF:" + def, "/IMPLIB:" + implib, "/OUT:" + dll, "@" + options}
+	args := []string{u.tools.linker, "/NOLOGO"}
+	if !u.Program {
+		args = append(args, "/DLL")
+	}
+	args = slices.Concat(args, []string{"/MACHINE:X64", "/INCREMENTAL:NO", "/Brepro"}, exportArgs, []string{"/OUT:" + linked, "@" + options})
 	args = append(args, prefixed("/LIBPATH:", slices.Concat(u.LibDirs, u.tools.libDirs))...)
 	for _, name := range slices.Concat(u.Libs, []string{"cudadevrt", u.cudart()}) {
 		lib, found := name+".lib", u.findLib(u.libFiles(name)...)
@@ -72,18 +88,16 @@ func (u *unit) addWindowsLink(deviceObject []string) {
 	if !u.StaticCRT {
 		args = append(args, "/NODEFAULTLIB:LIBCMT") // NVIDIA's static libraries ask for it
 	}
-	outputs := []string{dll, implib}
-	pdb := u.pdbOf(dll)
+	pdb := u.pdbOf(linked)
 	if pdb != "" {
 		// The DLL names it without a folder, so that a debugger looks beside the DLL.
 		args = append(args, "/PDB:"+pdb, "/PDBALTPATH:"+path.Base(pdb))
 		outputs = append(outputs, pdb)
 	}
 	u.add(steps.Step{
-		Label: "link " + file, Args: append(args, u.LinkFlags...), Inputs: inputs, Outputs: outputs,
+		Label: "link " + path.Base(linked), Args: append(args, u.LinkFlags...), Inputs: inputs, Outputs: outputs,
 		Key: u.identity + steps.Identity(u.tools.linker), Explain: u.explainLink, Discover: u.discoverLibraries(u.LinkFlags, ""),
 	})
-	u.outputs = append(u.outputs, Output{Name: u.Name, Path: u.publish(dll), ImportLibrary: u.publish(implib)})
 	if pdb != "" {
 		u.publish(pdb)
 	}
@@ -99,6 +113,9 @@ func (u *unit) pdbOf(file string) (pdb string) {
 			return ""
 		case "/DEBUG", "-DEBUG":
 			pdb = strings.TrimSuffix(file, path.Ext(file)) + ".pdb"
+			if u.Program {
+				pdb = file + ".pdb" // a library may have the same name
+			}
 			if value == "NONE" || value == "DWARF" || value == "SYMTAB" {
 				pdb = ""
 			}

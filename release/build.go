@@ -28,13 +28,14 @@ type BuildResult struct {
 	Target    string        `json:"target"`
 	Arch      []string      `json:"arch"`
 	Libraries []link.Output `json:"libraries"`
+	Programs  []link.Output `json:"programs,omitempty"`
 	// OpenCL lists the binaries of the OpenCL programs.
 	OpenCL []string `json:"opencl,omitempty"`
 	// Commands are those that ran, or in a dry run all.
 	Commands []link.Command `json:"commands"`
 }
 
-// Build compiles what has changed, and links each library of a manifest into
+// Build compiles what has changed, and links each library and program of a manifest into
 // dist/fat. If there is no CUDA toolkit, it installs one into the user's cache.
 func Build(ctx context.Context, opts BuildOptions) (*BuildResult, error) {
 	p, err := openProject(ctx, opts.Project, opts.Target, opts.DryRun)
@@ -47,6 +48,9 @@ func Build(ctx context.Context, opts BuildOptions) (*BuildResult, error) {
 			Name: o.Name, Path: p.shown(o.Path), ImportLibrary: p.shown(o.ImportLibrary), SonameFile: p.shown(o.SonameFile),
 			Symbols: p.shown(o.Symbols),
 		})
+	}
+	for _, o := range p.programs() {
+		result.Programs = append(result.Programs, link.Output{Name: o.Name, Path: p.shown(o.Path), Symbols: p.shown(o.Symbols)})
 	}
 	for _, binary := range p.openCL.binaries {
 		result.OpenCL = append(result.OpenCL, p.shown(binary.path))
@@ -80,7 +84,7 @@ func (p *project) noticeOldVariants() {
 		sums[path.Join(p.DistDir, v.Path)] = v.SHA256
 	}
 	var built []string
-	for _, o := range p.libraries() {
+	for _, o := range append(p.libraries(), p.programs()...) {
 		built = append(built, o.Path)
 	}
 	for _, binary := range p.openCL.binaries {

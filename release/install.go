@@ -22,7 +22,7 @@ import (
 // InstallOptions say what [Install] installs, and where.
 type InstallOptions struct {
 	Project
-	// Prefix is the folder that gets include and lib.
+	// Prefix is the folder that gets bin, include and lib.
 	Prefix string
 	// DestDir, if set, goes before the absolute Prefix, as DESTDIR does for make.
 	DestDir string
@@ -41,9 +41,9 @@ type InstallResult struct {
 	Files []string `json:"files"`
 }
 
-// Install builds what has changed, then copies each library into a prefix, with
-// its headers, a CMake package and a pkg-config file. No file names the prefix,
-// so it can be moved. Python extensions and OpenCL programs are left out.
+// Install builds what has changed, then copies each program and each library into a prefix,
+// a library with its headers, a CMake package and a pkg-config file. No file names the
+// prefix, so it can be moved. Tests, Python extensions and OpenCL programs are left out.
 func Install(ctx context.Context, opts InstallOptions) (*InstallResult, error) {
 	prefix, err := stagedPrefix(opts.Prefix, opts.DestDir)
 	if err != nil {
@@ -70,9 +70,12 @@ func Install(ctx context.Context, opts InstallOptions) (*InstallResult, error) {
 		return nil, err
 	}
 	defer unlock()
-	variant, err := p.buildVariant(ctx, libraries, gpus.GPUs())
+	variant, err := p.buildVariant(ctx, gpus.GPUs(), p.isInstallable, p.isShipped)
 	if err != nil {
 		return nil, err
+	}
+	if len(gpus) == 0 {
+		p.noticeOldVariants()
 	}
 	files, err := p.layOut(libraries, variant, prefix)
 	if err != nil {
@@ -147,31 +150,37 @@ func (p *project) installable() (libraries []manifest.Library, err error) {
 	for _, program := range p.OpenCL {
 		p.notice(fmt.Sprintf("%s is left out: it is an OpenCL program, whose binaries are in %s", program.Name, p.shown(p.DistDir)))
 	}
-	if len(libraries) == 0 {
+	if len(libraries) == 0 && !slices.ContainsFunc(p.Programs, func(l manifest.Library) bool { return !l.Test }) {
 		return nil, fmt.Errorf("%s has no library that a program could link to, so there is nothing to install", p.Path)
 	}
 	return libraries, nil
 }
 
+// isShipped reports whether a name is that of a program that is no test.
+func (p *project) isShipped(name string) bool {
+	return slices.ContainsFunc(p.Programs, func(l manifest.Library) bool { return l.Name == name && !l.Test })
+}
+
 // buildVariant brings dist up to date, and returns the name of the variant for the GPUs.
-func (p *project) buildVariant(ctx context.Context, libraries []manifest.Library, gpus []fatbin.Arch) (string, error) {
+// It goes by the libraries and the programs whose names the two functions accept.
+func (p *project) buildVariant(ctx context.Context, gpus []fatbin.Arch, library, program func(string) bool) (string, error) {
 	if len(gpus) == 0 {
-		if _, err := p.build(ctx); err != nil {
-			return "", err
-		}
-		p.noticeOldVariants()
-		return fatVariant, nil
+		_, err := p.build(ctx)
+		return fatVariant, err
 	}
 	result, err := p.release(ctx, false)
 	if err != nil {
 		return "", err
 	}
-	installed := slices.DeleteFunc(result.Libraries, func(released Library) bool {
-		return !slices.ContainsFunc(libraries, func(l manifest.Library) bool { return l.Name == released.Name })
-	})
-	variant, err := chooseVariant(installed, p.arch.GPUs(), gpus)
+	wanted := slices.DeleteFunc(result.Libraries, func(l Library) bool { return !library(l.Name) })
+	for _, e := range result.Programs {
+		if program(e.Name) {
+			wanted = append(wanted, Library{Name: e.Name, Variants: e.Variants})
+		}
+	}
+	variant, err := chooseVariant(wanted, p.arch.GPUs(), gpus)
 	if variant == fatVariant {
-		p.notice(fmt.Sprintf("no thin variant serves %s, so the fat one is installed", strings.Join(phrase.Strings(gpus), " and ")))
+		p.notice(fmt.Sprintf("no thin variant serves %s, so the fat one is taken", strings.Join(phrase.Strings(gpus), " and ")))
 	}
 	return variant, err
 }

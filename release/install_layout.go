@@ -19,10 +19,12 @@ import (
 
 // A prefix holds, for a library named blur:
 //
+//	bin/NAME                          each program that is no test
 //	include/...                       the tree of its headers
 //	lib/libblur.so.1                  the library, under its soname; on Windows, bin/blur.dll
 //	lib/libblur.so                    a link to that; on Windows, lib/blur.lib
 //	lib/cmake/blur/blurConfig.cmake   and blurConfigVersion.cmake
+//	lib/cmake/Blur/BlurConfig.cmake   likewise, if cmake_name is Blur::blur
 //	lib/pkgconfig/blur.pc
 
 // An installedFile is a copy of source, a link to linkTo, or else text.
@@ -51,6 +53,13 @@ func (p *project) layOut(libraries []manifest.Library, variant, prefix string) (
 		files = slices.Concat(files, headers, binaries)
 		descriptions = append(descriptions, described...)
 	}
+	for _, built := range p.programs() {
+		if p.isShipped(built.Name) {
+			name := path.Base(built.Path)
+			source := p.shown(path.Join(p.DistDir, variant, name))
+			files = append(files, installedFile{name: "bin/" + name, source: source, executable: true})
+		}
+	}
 	return withoutRepeats(append(files, descriptions...))
 }
 
@@ -68,30 +77,40 @@ func (p *project) binaryFiles(built link.Output, variant string) []installedFile
 	return []installedFile{library}
 }
 
-func (p *project) headerFiles(l manifest.Library, prefix string) ([]installedFile, error) {
-	if l.Headers == "" {
-		return nil, nil
+func (p *project) headerFiles(l manifest.Library, prefix string) (files []installedFile, err error) {
+	for _, folder := range l.Headers.Folders {
+		if err := p.checkHeaderFolder(p.shown(folder), prefix); err != nil {
+			return nil, err
+		}
+		leavesOut := func(name string) bool { return l.Headers.LeavesOut(folder, strings.TrimPrefix(name, "include/")) }
+		tree, err := treeFiles(p.shown(folder), "include", leavesOut, nil)
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, tree...)
 	}
-	folder := p.shown(l.Headers)
+	if len(files) == 0 && len(l.Headers.Folders) > 0 {
+		return nil, fmt.Errorf("%s holds no file to install", p.shown(l.Headers.Folders[0]))
+	}
+	return files, nil
+}
+
+func (p *project) checkHeaderFolder(folder, prefix string) error {
 	for _, output := range []string{filepath.Join(prefix, "lib"), p.shown(p.BuildDir), p.shown(p.DistDir)} {
 		if safefile.Within(output, folder) {
-			return nil, fmt.Errorf("all of %s would be installed, and cuthin writes %s inside it; keep the public headers in a folder of their own", folder, output)
+			return fmt.Errorf("all of %s would be installed, and cuthin writes %s inside it; keep the public headers in a folder of their own", folder, output)
 		}
 	}
 	include := filepath.Join(prefix, "include")
 	if safefile.Within(include, folder) {
-		return nil, fmt.Errorf("the headers in %s would be installed into their own folder; choose another prefix", folder)
+		return fmt.Errorf("the headers in %s would be installed into their own folder; choose another prefix", folder)
 	}
-	files, err := treeFiles(folder, "include", nil)
-	if err == nil && len(files) == 0 {
-		err = fmt.Errorf("%s holds no file to install", folder)
-	}
-	return files, err
+	return nil
 }
 
 // treeFiles lists a folder's files under another name. It follows links, whose
 // targets may not be installed, and skips names that start with a dot.
-func treeFiles(folder, name string, parents []fs.FileInfo) (files []installedFile, err error) {
+func treeFiles(folder, name string, leavesOut func(string) bool, parents []fs.FileInfo) (files []installedFile, err error) {
 	self, err := os.Stat(folder)
 	if err != nil {
 		return nil, err
@@ -104,7 +123,7 @@ func treeFiles(folder, name string, parents []fs.FileInfo) (files []installedFil
 		return nil, err
 	}
 	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), ".") {
+		if strings.HasPrefix(entry.Name(), ".") || leavesOut(path.Join(name, entry.Name())) {
 			continue
 		}
 		file := installedFile{name: path.Join(name, entry.Name()), source: filepath.Join(folder, entry.Name())}
@@ -115,7 +134,7 @@ func treeFiles(folder, name string, parents []fs.FileInfo) (files []installedFil
 		case info.Mode().IsRegular():
 			files = append(files, file)
 		case info.IsDir():
-			inner, err := treeFiles(file.source, file.name, append(parents, self))
+			inner, err := treeFiles(file.source, file.name, leavesOut, append(parents, self))
 			if err != nil {
 				return nil, err
 			}

@@ -23,7 +23,7 @@ import (
 	"github.com/cuthin/cuthin/thin"
 )
 
-// A libraryRelease is a fat library with its variants planned.
+// A libraryRelease is a fat library, or a program, with its variants planned.
 type libraryRelease struct {
 	link.Output
 	arch     fatbin.List
@@ -32,6 +32,7 @@ type libraryRelease struct {
 	fat      *scan.File
 	reach    []serve.Reach // of the fat library, then of each variant
 	hasCode  bool
+	program  bool
 	groups   []fatbin.List // of those that have their own
 	needs    []string
 	siblings []*libraryRelease // that it needs, and finds in its own folder
@@ -72,7 +73,10 @@ func (l *libraryRelease) examine(ctx context.Context, thinning bundle.Options, i
 	}
 	defer file.Close()
 	fat := io.NewSectionReader(file, 0, info.Size())
-	exports, err := symbols.Read(fat, fat.Size())
+	var exports *symbols.Table
+	if !l.program {
+		exports, err = symbols.Read(fat, fat.Size())
+	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", l.file, err)
 	}
@@ -104,7 +108,7 @@ func (l *libraryRelease) examine(ctx context.Context, thinning bundle.Options, i
 	thinning.DryRun = true
 	thinning.Planned = func(variant bundle.File, plan *thin.Plan) error {
 		reach, err := serve.OfVariant(plan)
-		if err == nil {
+		if err == nil && !l.program {
 			err = sameExports(exports, plan, plan.Size())
 		}
 		if err != nil {
@@ -180,7 +184,7 @@ func (l *libraryRelease) describe() Library {
 
 func (l *libraryRelease) write(ctx context.Context, thinning bundle.Options) error {
 	thinned, err := bundle.Thin(ctx, l.file, thinning)
-	if err != nil {
+	if err != nil || l.program {
 		return err
 	}
 	if l.SonameFile != "" {

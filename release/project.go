@@ -69,7 +69,7 @@ func openProject(ctx context.Context, opts Project, target string, dryRun bool) 
 	if err != nil {
 		return nil, err
 	}
-	m, err := manifest.Load(cmp.Or(opts.Manifest, manifest.FileName), system)
+	m, err := manifest.LoadInto(cmp.Or(opts.Manifest, manifest.FileName), system, buildSubfolder(isCross(target), opts.Debug))
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +86,7 @@ func openProject(ctx context.Context, opts Project, target string, dryRun bool) 
 		return nil, err
 	}
 	var all []fatbin.Arch
-	if len(m.Libraries) > 0 {
+	if len(m.Built()) > 0 {
 		p.tools, err = link.FindToolchain(ctx, link.ToolchainOptions{
 			Target: target, CUDA: m.CUDA, HostCompiler: m.HostCompiler, Linker: m.Linker,
 			Install: true, DryRun: dryRun, Notice: p.notice,
@@ -109,9 +109,20 @@ func openProject(ctx context.Context, opts Project, target string, dryRun bool) 
 	if err := p.preparePython(ctx); err != nil {
 		return nil, err
 	}
+	if err := p.findPackages(ctx); err != nil {
+		return nil, err
+	}
+	var flags link.Flags
+	if system == manifest.HostTarget() { // the environment's are for this system's tools
+		flags, err = link.EnvironmentFlags()
+	}
+	if err != nil {
+		return nil, err
+	}
 	if p.tools != nil {
 		p.plan, err = link.NewPlan(link.Project{
 			Dir: m.Dir, Arch: p.arch, Libraries: m.Linked(), Launcher: m.Launcher, ExtraPTX: p.impliedPTX(), Debug: opts.Debug,
+			Generators: m.Generators, GeneratedDir: m.GeneratedDir, Flags: flags,
 			BuildDir: m.BuildDir, OutDir: path.Join(m.DistDir, fatVariant), SymbolsDir: p.symbolsDir(),
 		}, p.tools)
 		if err != nil {
@@ -133,13 +144,21 @@ func (p *project) chooseCUDA() error {
 	return nil
 }
 
+// buildSubfolder is where, in the build and dist folders, a build keeps apart from the ordinary one.
+func buildSubfolder(arm64, debug bool) (subfolder string) {
+	if arm64 {
+		subfolder = link.Arm64
+	}
+	if debug {
+		subfolder = path.Join(subfolder, "debug")
+	}
+	return subfolder
+}
+
 // chooseFolders applies the options that move the build and dist folders.
 func (p *project) chooseFolders() (err error) {
-	if p.arm64 {
-		p.BuildDir, p.DistDir = path.Join(p.BuildDir, link.Arm64), path.Join(p.DistDir, link.Arm64)
-	}
-	if p.opts.Debug {
-		p.BuildDir, p.DistDir = path.Join(p.BuildDir, "debug"), path.Join(p.DistDir, "debug")
+	if subfolder := buildSubfolder(p.arm64, p.opts.Debug); subfolder != "" {
+		p.BuildDir, p.DistDir = path.Join(p.BuildDir, subfolder), path.Join(p.DistDir, subfolder)
 	}
 	dist := p.opts.DistDir
 	if dist != "" && filepath.Dir(p.Path) != "." {
@@ -183,6 +202,13 @@ func (p *project) libraries() []link.Output {
 		return nil
 	}
 	return p.plan.Outputs()
+}
+
+func (p *project) programs() []link.Output {
+	if p.plan == nil {
+		return nil
+	}
+	return p.plan.Programs()
 }
 
 func (p *project) commands() (commands []link.Command) {

@@ -32,12 +32,13 @@ const (
 // A Record is release.json. Its paths lead from its own folder, with
 // forward slashes. It holds no time and nothing of the machine that wrote it.
 type Record struct {
-	Format    int       `json:"format"`
-	Target    string    `json:"target"`
-	Arch      []string  `json:"arch"`
-	CUDA      string    `json:"cuda,omitempty"`
-	Libraries []Library `json:"libraries"`
-	OpenCL    []Program `json:"opencl,omitempty"`
+	Format    int          `json:"format"`
+	Target    string       `json:"target"`
+	Arch      []string     `json:"arch"`
+	CUDA      string       `json:"cuda,omitempty"`
+	Libraries []Library    `json:"libraries"`
+	Programs  []Executable `json:"programs,omitempty"`
+	OpenCL    []Program    `json:"opencl,omitempty"`
 }
 
 // A Library is one shared library of a release.
@@ -53,6 +54,17 @@ type Library struct {
 	LoaderC      string    `json:"loader_c"`
 	LoaderPython string    `json:"loader_python"`
 	Variants     []Variant `json:"variants"` // the fat one, then one per GPU, oldest first
+}
+
+// An Executable is one [[program]] of a release.
+type Executable struct {
+	Name string `json:"name"`
+	Test bool   `json:"test,omitempty"`
+	// Needs are the shared libraries that every variant depends on.
+	Needs []string `json:"needs"`
+	// Symbols serves every variant of a stripped program.
+	Symbols  string    `json:"symbols,omitempty"`
+	Variants []Variant `json:"variants"` // as for a library
 }
 
 // A Program is one OpenCL program of a release. It has no fat variant.
@@ -96,7 +108,7 @@ func (v *Variant) measure(name string) error {
 	return nil
 }
 
-// variants returns every variant, of libraries and OpenCL programs alike.
+// variants returns every variant, of libraries, programs and OpenCL programs alike.
 func (r *Record) variants() (all []*Variant) {
 	add := func(variants []Variant) {
 		for i := range variants {
@@ -105,6 +117,9 @@ func (r *Record) variants() (all []*Variant) {
 	}
 	for _, l := range r.Libraries {
 		add(l.Variants)
+	}
+	for _, e := range r.Programs {
+		add(e.Variants)
 	}
 	for _, p := range r.OpenCL {
 		add(p.Variants)
@@ -122,6 +137,9 @@ func (r *Record) files() (files []string) {
 		for i := 0; l.Soname != "" && i < len(l.Variants); i++ {
 			files = append(files, path.Join(l.Variants[i].Name, l.Soname))
 		}
+	}
+	for _, e := range r.Programs {
+		files = append(files, e.Symbols)
 	}
 	slices.Sort(files)
 	return slices.DeleteFunc(files, func(file string) bool { return file == "" })

@@ -82,13 +82,18 @@ func (p *project) release(ctx context.Context, wheels bool) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
+	programs, err := p.planPrograms(ctx, thinning, libraries)
+	if err != nil {
+		return nil, err
+	}
 	formerRelease := p.releaseSum()
 	// release.json and SHA256SUMS are absent until every variant is written.
 	result.Record = p.describe(libraries)
+	result.Programs = p.describePrograms(programs)
 	if err := result.clear(result.Dir); err != nil {
 		return nil, err
 	}
-	for _, l := range libraries {
+	for _, l := range slices.Concat(libraries, programs) {
 		p.noticeFatOnly(l)
 		if err := l.write(ctx, thinning); err != nil {
 			return nil, err

@@ -97,7 +97,7 @@ func groupArchs(l link.Library) (lists []fatbin.List) {
 
 // hasGaps reports whether some source may be meant to have no code for a GPU of the list.
 func (p *project) hasGaps() bool {
-	return slices.ContainsFunc(p.Libraries, func(l manifest.Library) bool { return len(groupArchs(l.Library)) > 0 })
+	return slices.ContainsFunc(p.Built(), func(l *manifest.Library) bool { return len(groupArchs(l.Library)) > 0 })
 }
 
 // excuseGaps silences the notice that thinning emptied a fatbin, where the manifest asks for just that.

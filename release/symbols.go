@@ -31,7 +31,7 @@ func (p *project) indexSymbols() error {
 	const up = "../../"
 	index := p.shown(path.Join(p.DistDir, symbolsFolder, ".build-id"))
 	wanted := map[string]string{}
-	for _, o := range p.libraries() {
+	for _, o := range append(p.libraries(), p.programs()...) {
 		if o.Symbols == "" {
 			continue
 		}

@@ -110,7 +110,7 @@ func (b *Build) Run(ctx context.Context, c *Console) error {
 			return
 		}
 		var files []string
-		for _, o := range result.Libraries {
+		for _, o := range slices.Concat(result.Libraries, result.Programs) {
 			files = append(files, o.Path, o.ImportLibrary)
 		}
 		for _, file := range append(files, result.OpenCL...) {

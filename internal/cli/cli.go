@@ -38,6 +38,7 @@ type cli struct {
 	Prune   pruneCommand `cmd:"" help:"Replace nvprune: take its flags, and work on linked files too."`
 	Build   Build        `cmd:"" help:"Build the libraries that a manifest, cuthin.toml, describes."`
 	Release Release      `cmd:"" help:"Build once, then write a small copy of each library for each GPU."`
+	Test    Test         `cmd:"" help:"Run a manifest's test programs against the variant for this machine."`
 	Install Install      `cmd:"" help:"Install a manifest's libraries, for other projects to build against."`
 	Init    Init         `cmd:"" help:"Start a project."`
 	Doctor  Doctor       `cmd:"" help:"Show the toolchain, the driver and the GPUs."`

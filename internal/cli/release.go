@@ -62,10 +62,16 @@ func printRelease(w io.Writer, r *release.Result) {
 		file := phrase.Name(filepath.Join(r.Dir, v.Path))
 		fmt.Fprintf(w, "%s\t%v\t%s\t%v\t%s\n", file, phrase.Size(v.Size), share, phrase.Size(v.DeviceCode), serves)
 	}
-	for _, l := range r.Libraries {
-		for _, v := range l.Variants {
-			row(v, fmt.Sprintf("%.0f%%", 100*float64(v.Size)/float64(l.Variants[0].Size)))
+	rows := func(variants []release.Variant) {
+		for _, v := range variants {
+			row(v, fmt.Sprintf("%.0f%%", 100*float64(v.Size)/float64(variants[0].Size)))
 		}
+	}
+	for _, l := range r.Libraries {
+		rows(l.Variants)
+	}
+	for _, program := range r.Programs {
+		rows(program.Variants)
 	}
 	for _, program := range r.OpenCL {
 		for _, v := range program.Variants {

@@ -3,18 +3,23 @@ package manifest
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/cuthin/cuthin/fatbin"
 	"github.com/cuthin/cuthin/link"
 )
 
-// A Library is a [[library]] table: what to link, and how to ship it.
+// A Library is a [[library]] or a [[program]] table: what to link, and how to ship it.
 type Library struct {
 	link.Library
 
-	Version string // for CMake and pkg-config
-	Headers string // a folder that is installed with its tree
+	PkgConfig []string // packages, each perhaps with a version, whose flags are still to be asked for
+	Test      bool     // the program is a test
+
+	Version   string // for CMake and pkg-config
+	Headers   Headers
+	CMakeName string
 
 	// PythonModule, such as "blur._core", makes the library a CPython extension.
 	// Its PyInit_ function is among the Exports, unless there is a VersionScript.
@@ -29,18 +34,19 @@ type Library struct {
 // At places err at the line of one of the library's keys.
 func (l Library) At(key string, err error) error { return l.source.at(l.table+"."+key, err) }
 
-// Linked returns the libraries as the linker takes them.
-func (m *Manifest) Linked() []link.Library {
-	libraries := make([]link.Library, len(m.Libraries))
-	for i, l := range m.Libraries {
-		libraries[i] = l.Library
+// Linked returns the libraries and the programs as the linker takes them.
+func (m *Manifest) Linked() (all []link.Library) {
+	for _, l := range m.Built() {
+		all = append(all, l.Library)
 	}
-	return libraries
+	return all
 }
 
 func (r *reader) library(table string, t libraryTable, target string) Library {
+	kind, _, _ := strings.Cut(table, ".")
 	l := link.Library{
 		Name:           t.Name,
+		Program:        kind == "program",
 		Std:            standard(r.scalar(table+".std", t.Std)),
 		RDC:            t.RDC,
 		SharedCudart:   r.choice(table+".cudart", t.Cudart, "static", "shared") == "shared",
@@ -52,18 +58,18 @@ func (r *reader) library(table string, t libraryTable, target string) Library {
 		AllowUndefined: t.AllowUndefined,
 	}
 	if t.Name == "" {
-		r.fail(table, errors.New(`the library has no name; add one, as in name = "blur"`))
+		r.fail(table, fmt.Errorf(`the %s has no name; add one, as in name = "blur"`, kind))
+	}
+	system, forSystem := table+".linux", t.Linux
+	if target == "windows" {
+		system, forSystem = table+".windows", t.Windows
 	}
 	r.addLists(&l, table, t.listsTable)
-	if target == "windows" {
-		r.addLists(&l, table+".windows", t.Windows)
-	} else {
-		r.addLists(&l, table+".linux", t.Linux)
-	}
+	r.addLists(&l, system, forSystem)
 	for i, g := range t.Groups {
 		l.Groups = append(l.Groups, r.group(fmt.Sprint(table, ".group.", i), g, target))
 	}
-	if strings.HasPrefix(t.Name, "lib") && t.PythonModule == "" && target != "windows" {
+	if strings.HasPrefix(t.Name, "lib") && t.PythonModule == "" && !l.Program && target != "windows" {
 		r.warn(table+".name", fmt.Sprintf("the file will be lib%s.so, since cuthin adds the lib itself; for %[1]s.so, write name = %q", t.Name, t.Name[len("lib"):]))
 	}
 	if target != "windows" {
@@ -78,17 +84,33 @@ func (r *reader) library(table string, t libraryTable, target string) Library {
 		err = errors.New(keyOf(key) + ":" + reason) // the line shows which group it is
 		r.fail(table+"."+key, err)
 	}
-	library := Library{
+	return Library{
 		Library: l, source: r.source, table: table,
 		Version:       r.version(table+".version", t.Version),
 		PythonModule:  t.PythonModule,
 		ABI3:          r.version(table+".abi3", t.ABI3),
 		PythonHeaders: r.strings(table+".python_headers", t.PythonHeaders),
+		PkgConfig:     append(r.packages(table+".pkg_config", t.PkgConfig), r.packages(system+".pkg_config", forSystem.PkgConfig)...),
+		Headers:       r.headers(table+".headers", t.Headers),
+		CMakeName:     t.CMakeName,
 	}
-	if t.Headers != "" {
-		library.Headers = r.folders(table+".headers", t.Headers)[0]
+}
+
+// packageList matches what pkg-config takes: "zlib", "zlib >= 1.2", or several of those.
+var packageList = regexp.MustCompile(`^(?:[\w./][^\s,<>=!]*(?:\s*(?:[<>!]?=|[<>])\s*\w[^\s,]*)?(?:[\s,]+|$))+$`)
+
+var comparison = regexp.MustCompile(`\s*([<>!]?=|[<>])\s*`)
+
+// packages returns arguments for pkg-config, which needs spaces around a comparison.
+func (r *reader) packages(place string, v any) (list []string) {
+	for _, written := range r.strings(place, v) {
+		written = strings.TrimSpace(written)
+		if !packageList.MatchString(written) {
+			r.fail(place, fmt.Errorf(`pkg_config: %q is not a package's name; write one such as "zlib" or "zlib >= 1.2"`, written))
+		}
+		list = append(list, comparison.ReplaceAllString(written, " $1 "))
 	}
-	return library
+	return list
 }
 
 func (r *reader) addLists(l *link.Library, table string, t listsTable) {

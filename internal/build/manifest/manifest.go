@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/cuthin/cuthin/internal/build/opencl"
 	"github.com/cuthin/cuthin/internal/build/toolkit"
+	"github.com/cuthin/cuthin/link"
 )
 
 // FileName is what a manifest is called, unless the user says otherwise.
@@ -41,6 +43,9 @@ type Manifest struct {
 	Strip             bool
 	Compress, MaxSize string
 	Libraries         []Library
+	Programs          []Library
+	Generators        []link.Generator
+	GeneratedDir      string // "" if there are no generators
 	OpenCL            []opencl.Program
 	Wheel             *Wheel // nil if there is no such table, and no pyproject.toml in its place
 	// Warnings are about values that are allowed, but seldom meant. Each shows its line.
@@ -56,23 +61,25 @@ type Manifest struct {
 // such as one string for a list of one.
 type (
 	fileTable struct {
-		Arch         any            `toml:"arch"`
-		CUDA         any            `toml:"cuda"`
-		HostCompiler string         `toml:"host_compiler"`
-		Linker       string         `toml:"linker"`
-		Launcher     any            `toml:"launcher"`
-		Python       string         `toml:"python"`
-		BuildDir     string         `toml:"build_dir"`
-		DistDir      string         `toml:"dist_dir"`
-		KeepPTX      bool           `toml:"keep_ptx"`
-		Precompile   bool           `toml:"precompile"`
-		Deep         bool           `toml:"deep"`
-		Strip        bool           `toml:"strip"`
-		Compress     string         `toml:"compress"`
-		MaxSize      any            `toml:"max_size"`
-		Libraries    []libraryTable `toml:"library"`
-		OpenCL       []openCLTable  `toml:"opencl"`
-		Wheel        *Wheel         `toml:"wheel"`
+		Arch         any             `toml:"arch"`
+		CUDA         any             `toml:"cuda"`
+		HostCompiler string          `toml:"host_compiler"`
+		Linker       string          `toml:"linker"`
+		Launcher     any             `toml:"launcher"`
+		Python       string          `toml:"python"`
+		BuildDir     string          `toml:"build_dir"`
+		DistDir      string          `toml:"dist_dir"`
+		KeepPTX      bool            `toml:"keep_ptx"`
+		Precompile   bool            `toml:"precompile"`
+		Deep         bool            `toml:"deep"`
+		Strip        bool            `toml:"strip"`
+		Compress     string          `toml:"compress"`
+		MaxSize      any             `toml:"max_size"`
+		Libraries    []libraryTable  `toml:"library"`
+		Programs     []programTable  `toml:"program"`
+		Generators   []generateTable `toml:"generate"`
+		OpenCL       []openCLTable   `toml:"opencl"`
+		Wheel        *Wheel          `toml:"wheel"`
 	}
 	libraryTable struct {
 		Name string `toml:"name"`
@@ -86,7 +93,8 @@ type (
 		AllowUndefined bool         `toml:"allow_undefined"`
 		Asserts        bool         `toml:"asserts"`
 		Version        any          `toml:"version"`
-		Headers        string       `toml:"headers"`
+		Headers        any          `toml:"headers"`
+		CMakeName      string       `toml:"cmake_name"`
 		VersionScript  string       `toml:"version_script"`
 		PythonModule   string       `toml:"python_module"`
 		ABI3           any          `toml:"abi3"`
@@ -102,6 +110,7 @@ type (
 		Exports         any `toml:"exports"`
 		Libs            any `toml:"libs"`
 		LibDirs         any `toml:"lib_dirs"`
+		PkgConfig       any `toml:"pkg_config"`
 		DeviceLinkFlags any `toml:"device_link_flags"`
 		LinkFlags       any `toml:"link_flags"`
 	}
@@ -141,7 +150,10 @@ func (e *MissingError) Unwrap() error { return fs.ErrNotExist }
 
 // Load reads the manifest at path, or in the folder path, for the target
 // "linux" or "windows".
-func Load(path, target string) (*Manifest, error) {
+func Load(path, target string) (*Manifest, error) { return LoadInto(path, target, "") }
+
+// LoadInto is [Load] for a build that keeps to a subfolder of the build folder, as a debug build does.
+func LoadInto(path, target, subfolder string) (*Manifest, error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		path = filepath.Join(path, FileName)
 	}
@@ -160,7 +172,7 @@ func Load(path, target string) (*Manifest, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &reader{source: src, dir: dir}
+	r := &reader{source: src, dir: dir, subfolder: subfolder}
 	m := r.manifest(t, target)
 	if r.err != nil {
 		return nil, r.err
@@ -208,6 +220,13 @@ func (r *reader) manifest(t fileTable, target string) *Manifest {
 	if len(m.Launcher) > 0 {
 		m.Launcher[0] = r.program("launcher", m.Launcher[0])
 	}
+	if len(t.Generators) > 0 {
+		m.GeneratedDir = path.Join(m.BuildDir, r.subfolder, generatedName)
+		r.generatedDir = m.GeneratedDir
+	}
+	for i, g := range t.Generators {
+		m.Generators = append(m.Generators, r.generator(fmt.Sprint("generate.", i), g))
+	}
 	names := map[string]bool{}
 	unique := func(table, kind, name string) {
 		if names[kind+strings.ToLower(name)] {
@@ -220,12 +239,22 @@ func (r *reader) manifest(t fileTable, target string) *Manifest {
 		m.Libraries = append(m.Libraries, r.library(table, l, target))
 		unique(table, "library", l.Name)
 	}
+	for i, p := range t.Programs {
+		table := fmt.Sprint("program.", i)
+		m.Programs = append(m.Programs, r.executable(table, p, target, m.Libraries))
+		unique(table, "program", p.Name)
+	}
+	r.checkCMakeNames(m.Libraries)
+	m.shareHeaders()
+	if len(m.Generators) > 0 && len(m.Built()) == 0 {
+		r.fail("generate.0", errors.New("[[generate]] serves a library or a program, and there is none; add one"))
+	}
 	for i, p := range t.OpenCL {
 		table := fmt.Sprint("opencl.", i)
 		m.OpenCL = append(m.OpenCL, r.openCL(table, p))
 		unique(table, "opencl", p.Name)
 	}
-	if len(t.Libraries)+len(t.OpenCL) == 0 {
+	if len(m.Built())+len(t.OpenCL) == 0 {
 		r.fail("", errors.New("there is nothing to build; add a [[library]] table with name, sources and exports"))
 	}
 	return m

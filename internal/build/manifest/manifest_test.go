@@ -144,7 +144,7 @@ func TestMistakesShowTheirLine(t *testing.T) {
 
 func TestEveryKeyIsDocumented(t *testing.T) {
 	manual := string(testkit.ReadFile(t, testkit.Path(t, "docs", "manifest.md")))
-	for _, table := range []reflect.Type{reflect.TypeFor[fileTable](), reflect.TypeFor[libraryTable](), reflect.TypeFor[groupTable](), reflect.TypeFor[openCLTable]()} {
+	for _, table := range []reflect.Type{reflect.TypeFor[fileTable](), reflect.TypeFor[libraryTable](), reflect.TypeFor[programTable](), reflect.TypeFor[generateTable](), reflect.TypeFor[groupTable](), reflect.TypeFor[openCLTable]()} {
 		for key := range keysOf(table) {
 			if !regexp.MustCompile("`(\\[+(library\\.)?)?" + key + "\\]*`").MatchString(manual) {
 				t.Errorf("docs/manifest.md lacks %s", key)

@@ -29,6 +29,12 @@ func (r *reader) expand(place, written string) (literal, pattern string) {
 			return slashed(home) + word[1:]
 		}
 		name := word[2 : len(word)-1]
+		if word == generatedVariable && r.generatedDir != "" {
+			return r.generatedDir
+		}
+		if word == generatedVariable && os.Getenv(name) == "" {
+			r.fail(place, fmt.Errorf("%s: nothing is generated; add a [[generate]] table, or remove %s", keyOf(place), word))
+		}
 		if os.Getenv(name) == "" {
 			r.fail(place, fmt.Errorf("%s: the variable %s is not set, or is empty; set it, or write the path out", keyOf(place), name))
 		}
@@ -40,6 +46,9 @@ func (r *reader) expand(place, written string) (literal, pattern string) {
 
 // whyMissing goes after the message that a path leads nowhere.
 func whyMissing(written, expanded string) string {
+	if strings.HasPrefix(written, generatedVariable) {
+		return "(add it to the outputs of a [[generate]] table, above any other such table that uses it)"
+	}
 	m := bareVariable.FindStringSubmatch(written)
 	if m != nil {
 		return fmt.Sprintf("(write a variable as ${%s})", m[1]+m[2])
@@ -66,17 +75,33 @@ func (r *reader) folders(place string, v any) []string {
 	list := r.strings(place, v)
 	for i, dir := range list {
 		list[i], _ = r.expand(place, cmp.Or(dir, "."))
-		if info, err := os.Stat(r.resolve(list[i])); err != nil || !info.IsDir() {
+		if !r.isFolder(list[i]) {
 			r.fail(place, fmt.Errorf("%s: there is no folder %s %s", keyOf(place), dir, whyMissing(dir, list[i])))
 		}
 	}
 	return list
 }
 
+func (r *reader) isFolder(name string) bool {
+	if r.isGenerated(name) {
+		return slices.ContainsFunc(r.outputs, func(file string) bool { return isBelow(path.Dir(file), path.Clean(name)) })
+	}
+	info, err := os.Stat(r.resolve(name))
+	return err == nil && info.IsDir()
+}
+
+func (r *reader) isFile(name string) bool {
+	if r.isGenerated(name) {
+		return slices.Contains(r.outputs, path.Clean(name))
+	}
+	info, err := os.Stat(r.resolve(name))
+	return err == nil && !info.IsDir()
+}
+
 // file takes one path, or "" for none.
 func (r *reader) file(place, written string) string {
 	file, _ := r.expand(place, written)
-	if info, err := os.Stat(r.resolve(file)); file != "" && (err != nil || info.IsDir()) {
+	if file != "" && !r.isFile(file) {
 		r.fail(place, fmt.Errorf("%s: there is no file %s %s", keyOf(place), written, whyMissing(written, file)))
 	}
 	return file
@@ -109,8 +134,11 @@ func (r *reader) files(place string, v any, list []string) []string {
 // glob returns the files that a pattern matches, sorted. As in a shell, a
 // wildcard passes over names that start with a dot, which editors leave about.
 func (r *reader) glob(literal, pattern string) ([]string, error) {
-	if info, err := os.Stat(r.resolve(literal)); err == nil && !info.IsDir() {
+	if r.isFile(literal) {
 		return []string{literal}, nil // even if its name has brackets
+	}
+	if r.isGenerated(literal) {
+		return r.globOutputs(pattern)
 	}
 	base, rest := doublestar.SplitPattern(pattern)
 	root := r.resolve(base)

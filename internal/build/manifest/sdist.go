@@ -18,7 +18,7 @@ import (
 
 // The keys, in any table of either file, that name files and folders which a build reads.
 var (
-	fileKeys   = []string{"sources", "objects", "inputs", "version_script", "readme", "file", "license_files", "license-files"}
+	fileKeys   = []string{"sources", "objects", "inputs", "template", "version_script", "readme", "file", "license_files", "license-files"}
 	folderKeys = []string{"include_dirs", "headers", "package_dir"}
 )
 
@@ -40,6 +40,9 @@ func (m *Manifest) SourceFiles(packaging *Packaging) ([]string, error) {
 		return nil, err
 	}
 	files = append(files, r.namedFiles("", manifest)...)
+	for _, g := range m.Generators {
+		files = append(files, r.filesOf(g.Command)...)
+	}
 	if m.pyproject != nil {
 		described := &reader{source: m.pyproject.source, dir: m.Dir, generated: r.generated}
 		for _, key := range []string{"readme", "license", "license-files"} {
@@ -64,6 +67,19 @@ func (m *Manifest) SourceFiles(packaging *Packaging) ([]string, error) {
 	}
 	slices.Sort(files)
 	return slices.DeleteFunc(files, func(file string) bool { return file == wheel.SourceMetadataName }), r.err
+}
+
+// filesOf returns the project's files that are words of a command.
+func (r *reader) filesOf(command []string) (files []string) {
+	for _, word := range command {
+		file, err := filepath.Rel(r.dir, r.resolve(word))
+		isOutput := func(folder string) bool { return safefile.Within(r.resolve(word), folder) }
+		isOwn := err == nil && filepath.IsLocal(file) && safefile.Within(r.resolve(word), r.dir) // a venv's python is a link
+		if isOwn && r.isFile(file) && !slices.ContainsFunc(r.generated, isOutput) {
+			files = append(files, filepath.ToSlash(file))
+		}
+	}
+	return files
 }
 
 // filesAround returns what git tracks, and the code that it does not ignore, since a source may include any of it.

@@ -74,7 +74,7 @@ func (s *source) index() error {
 			name := strings.Join(parts[:i+1], ".")
 			if count[table] > 0 {
 				table = fmt.Sprint(table, ".", count[table]-1)
-			} else if slices.Contains([]string{"library", "library.group", "opencl"}, name) {
+			} else if slices.Contains([]string{"library", "library.group", "program", "program.group", "generate", "opencl"}, name) {
 				return s.atLine(line, fmt.Errorf("write [[%s]], with two brackets", name))
 			}
 		}
@@ -155,6 +155,9 @@ func unknownKey(key toml.Key) error {
 	for k := range keysOf(table) {
 		known = append(known, k)
 	}
+	if key[0] == "program" {
+		known = slices.DeleteFunc(known, func(k string) bool { return slices.Contains(libraryKeys, k) })
+	}
 	slices.Sort(known)
 	loose := func(s string) string {
 		return strings.TrimSuffix(strings.NewReplacer("_", "", "-", "").Replace(strings.ToLower(s)), "s")
@@ -165,8 +168,8 @@ func unknownKey(key toml.Key) error {
 	if name == "group" && len(key) == 1 {
 		return errors.New(`unknown key "group"; write [[library.group]], below the library that it belongs to`)
 	}
-	if name == "arch" && table == reflect.TypeFor[libraryTable]() {
-		return errors.New(`unknown key "arch" here; move it to the top of the file, or into a [[library.group]] with the sources that it is for`)
+	if name == "arch" && (table == reflect.TypeFor[libraryTable]() || table == reflect.TypeFor[programTable]()) {
+		return fmt.Errorf(`unknown key "arch" here; move it to the top of the file, or into a [[%s.group]] with the sources that it is for`, key[0])
 	}
 	if _, top := keysOf(reflect.TypeFor[fileTable]())[name]; top {
 		return fmt.Errorf("unknown key %q here; move it to the top of the file, above the first table", name)
@@ -175,7 +178,7 @@ func unknownKey(key toml.Key) error {
 		return fmt.Errorf("unknown key %q here; move it under a [[library]] line", name)
 	}
 	if _, ok := keysOf(reflect.TypeFor[libraryTable]())[name]; ok && table == reflect.TypeFor[groupTable]() {
-		return fmt.Errorf("unknown key %q here; it is for the whole library, so move it above the [[library.group]] line", name)
+		return fmt.Errorf("unknown key %q here; it is for the whole %s, so move it above the [[%[2]s.group]] line", name, key[0])
 	}
 	return fmt.Errorf("unknown key %q; the keys here are %s", name, strings.Join(known, ", "))
 }

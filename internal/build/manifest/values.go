@@ -19,6 +19,10 @@ type reader struct {
 	generated []string // folders that no wildcard looks into
 	err       error
 	warnings  []string
+
+	subfolder    string   // of the build folder, for this kind of build
+	generatedDir string   // what ${GENERATED} stands for, if the manifest generates anything
+	outputs      []string // of the [[generate]] tables so far
 }
 
 func (r *reader) fail(place string, err error) {

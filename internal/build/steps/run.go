@@ -194,7 +194,7 @@ func graph(all []Step) (ready []*node, err error) {
 		}
 	}
 	for _, n := range nodes {
-		for _, path := range n.Inputs {
+		for _, path := range slices.Concat(n.Inputs, n.After) {
 			m := maker[path]
 			if m != nil {
 				m.next = append(m.next, n)

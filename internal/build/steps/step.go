@@ -24,6 +24,7 @@ import (
 type Step struct {
 	Label   string   // "compile src/a.cu"
 	Inputs  []string // a step waits for those that other steps make
+	After   []string // it waits for these too, but their change alone does not make it run
 	Outputs []string // at least one
 	Key     string   // whatever else decides the result, such as the tool's identity
 
