@@ -21,7 +21,7 @@ func pythonOnGPU(p *buildProject, code string, projects ...string) testkit.Resul
 
 const torchOperatorCheck = `
 import importlib.metadata, os, scale, torch
-assert "torch==%s.%s.*" % tuple(torch.__version__.split(".")[:2]) in importlib.metadata.requires("scale-" + EXTRA)
+assert "torch==%s.%s.*" % tuple(torch.__version__.split(".")[:2]) in importlib.metadata.requires("scale-gpu")
 assert scale._core.__file__.startswith(os.getcwd()), scale._core.__file__
 for dtype in torch.float32, torch.float64, torch.float16:
     x = (torch.arange(100_003, device="cuda") % 251).to(dtype)
@@ -44,12 +44,12 @@ func TestPyTorchOperatorOnGPU(t *testing.T) {
 	t.Log(result.notices)
 	wheelWant(t, "the platform", result.Wheels[0].Output, "-manylinux_2_")
 
-	extra, otherExtra := strings.ReplaceAll(gpu, "_", ""), strings.ReplaceAll(older, "_", "")
-	wheelWant(t, "with no extra", pythonOnGPU(p, "import scale", "scale").Stderr, `(from the NVIDIA driver), run: pip install "scale[`+extra+`]"`)
-	r := pythonOnGPU(p, "EXTRA = '"+extra+"'"+torchOperatorCheck, "scale", "scale-"+extra)
+	extra := strings.ReplaceAll(gpu, "_", "")
+	wheelWant(t, "with no extra", pythonOnGPU(p, "import scale", "scale").Stderr, `(from the NVIDIA driver), run: pip install "scale[`+extra+`]==1.0"`)
+	r := pythonOnGPU(p, torchOperatorCheck, "scale", "scale-gpu==1.0."+strings.TrimPrefix(gpu, "sm_"))
 	wheelWant(t, "the operator", r.Stdout+r.Stderr, "axpb takes a CUDA tensor", "right 1.0")
-	r = pythonOnGPU(p, "import scale, torch; print(scale.axpb(torch.ones(1, device='cuda'), 1, 1))", "scale-"+otherExtra)
-	if t.Log(r.Stderr); r.Code == 0 || !strings.Contains(r.Stderr, "CUDA error") {
+	r = pythonOnGPU(p, "import scale, torch; print(scale.axpb(torch.ones(1, device='cuda'), 1, 1))", "scale-gpu==1.0."+strings.TrimPrefix(older, "sm_"))
+	if t.Log(r.Stderr); r.Code == 0 || !strings.Contains(r.Stderr, "lacks kernels for "+gpu) {
 		t.Errorf("the wheel for %s on %s: %+v", older, gpu, r)
 	}
 }
@@ -59,6 +59,6 @@ func TestPythonStarterOnGPU(t *testing.T) {
 	p.dir, p.env = t.TempDir(), []string{"VIRTUAL_ENV="}
 	p.cuthin("init", "--python", "--name", "squares")
 	wheelRelease(p, "--arch", gpu)
-	r := pythonOnGPU(p, "import squares; print(squares.square([1, -2, 1.5]))", "squares", "squares-"+strings.ReplaceAll(gpu, "_", ""))
+	r := pythonOnGPU(p, "import squares; print(squares.square([1, -2, 1.5]))", "squares", "squares-gpu<0.1.0.999")
 	p.equal("the squares", r, testkit.Result{Stdout: "[1.0, 4.0, 2.25]\n"})
 }

@@ -59,8 +59,9 @@ func TestWheelOfCupy(t *testing.T) {
 		t.Run(style, func(t *testing.T) {
 			result := wheelThin(t, nil, anyPython, "--arch", "90", "--style", style, "--index", t.TempDir())
 			wheelUnpack(t, result.Wheels[0].Output)
+			result.Plain = nil // which --no-deps leaves out
 			wheelInstallEveryWay(t, result, []string{"--no-deps"}, func(e wheelEnv) {
-				installed := filepath.Join(filepath.Dir(e.installed()[0]), thrust)
+				installed := filepath.Join(e.site(), thrust)
 				testkit.Run(e, "", testkit.Cuthin(e), "verify", filepath.Join(testkit.Corpus(e, "site-packages"), thrust), installed, "--arch", "90")
 			})
 		})

@@ -49,6 +49,9 @@ func downloadWheels(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := installConda(ctx, "corpus/twine", "twine"); err != nil {
+		return err
+	}
 	// What they import, apart from numpy, which Tools installs, and PyTorch, which takes several GB.
 	imports := []string{"scipy==1.18.1", "cuda-pathfinder==1.10.2", "cuda-bindings==12.9.11"}
 	return withPip(ctx, "corpus/imports", "install", "--target", imports...)

@@ -113,12 +113,12 @@ func TestTheGuardFindsNVMLOnWindows(t *testing.T) {
 	t.Parallel()
 	rig := newGuardRig(t)
 	const script = `import ctypes, os
-real = ctypes.CDLL
+nvml = ctypes.CDLL("libnvidia-ml.so.1")
 def only_the_old_place(path):
     if path != r"D:\Programs\NVIDIA Corporation\NVSMI\nvml.dll":
         print(path)
         raise OSError
-    return real("libnvidia-ml.so.1")
+    return nvml
 os.name, ctypes.CDLL = "nt", only_the_old_place
 del os.fork
 import guard`
