@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -19,17 +20,54 @@ import (
 
 // keychain asks each place in turn, where the library alone reads only the first file that it finds.
 // It asks again every minute, since a helper's password may expire within a run.
-func keychain() authn.Keychain {
+func (c *Client) keychain() authn.Keychain {
 	session := fmt.Sprintf("/run/containers/%d/auth.json", os.Getuid())
 	if folder := os.Getenv("XDG_RUNTIME_DIR"); folder != "" {
 		session = filepath.Join(folder, "containers", "auth.json")
 	}
-	return authn.RefreshingKeychain(authn.NewMultiKeychain(
+	all := authn.NewMultiKeychain(
 		authFile(os.Getenv("REGISTRY_AUTH_FILE")),
 		authn.DefaultKeychain,
 		authFile(session),
 		authFile(under("XDG_CONFIG_HOME", ".config", "containers/auth.json")),
-	), time.Minute)
+	)
+	return authn.RefreshingKeychain(&boundedKeychain{inner: all, limit: 2 * c.silence}, time.Minute)
+}
+
+// A boundedKeychain is for one repository. It does not wait for ever for a credential
+// helper, and where one fails in the middle of a run, the last credentials stay in use.
+type boundedKeychain struct {
+	inner authn.Keychain
+	limit time.Duration
+	last  authn.Authenticator
+}
+
+func (k *boundedKeychain) Resolve(target authn.Resource) (authn.Authenticator, error) {
+	return k.ResolveContext(context.Background(), target)
+}
+
+func (k *boundedKeychain) ResolveContext(ctx context.Context, target authn.Resource) (authn.Authenticator, error) {
+	late := advisef("the credential helper for %s gave no answer in %v; check it with docker login", target.RegistryStr(), k.limit)
+	ctx, stop := context.WithTimeoutCause(ctx, k.limit, late)
+	defer stop()
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	found := make(chan authn.Authenticator, 1)
+	go func() {
+		if auth, err := k.inner.Resolve(target); err != nil {
+			fail(err)
+		} else {
+			found <- auth
+		}
+	}()
+	select {
+	case k.last = <-found:
+	case <-ctx.Done():
+	}
+	if k.last == nil {
+		return nil, context.Cause(ctx)
+	}
+	return k.last, nil
 }
 
 // An authFile is the path of what podman login writes.

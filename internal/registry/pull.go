@@ -32,7 +32,7 @@ func (c *Client) Puller(ctx context.Context, repo name.Repository) (*Puller, err
 	if err != nil {
 		return nil, err
 	}
-	auth, err := authn.Resolve(ctx, keychain(), repo)
+	auth, err := authn.Resolve(ctx, c.keychain(), repo)
 	if err != nil {
 		return nil, err
 	}

@@ -31,7 +31,7 @@ func (c *Client) Pusher(repo name.Repository) (*Pusher, error) {
 	if err != nil {
 		return nil, err
 	}
-	pusher, err := remote.NewPusher(remote.WithTransport(s), remote.WithAuthFromKeychain(keychain()), remote.WithUserAgent(userAgent),
+	pusher, err := remote.NewPusher(remote.WithTransport(s), remote.WithAuthFromKeychain(c.keychain()), remote.WithUserAgent(userAgent),
 		remote.WithRetryPredicate(func(error) bool { return false }), remote.WithRetryStatusCodes())
 	return &Pusher{s, repo, pusher}, err
 }

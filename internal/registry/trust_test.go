@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"net/http"
 	"runtime"
@@ -11,6 +12,9 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
+
+	"github.com/google/go-containerregistry/pkg/authn"
 )
 
 func TestPlainHTTPIsForLoopbackAndNamedHosts(t *testing.T) {
@@ -185,5 +189,36 @@ func TestPodmanSpellsDockerHubWithoutItsIndex(t *testing.T) {
 	keys := authKeys(newRig(t).repo("team/serve"))
 	if len(keys) < 3 || !slices.Equal(keys[:3], []string{keys[2] + "/team/serve", keys[2] + "/team", keys[2]}) || strings.HasPrefix(keys[2], "index.") {
 		t.Errorf("the keys are %q", keys)
+	}
+}
+
+type helperFunc func() (authn.Authenticator, error)
+
+func (f helperFunc) Resolve(authn.Resource) (authn.Authenticator, error) { return f() }
+
+func TestAHelperMayHangOrFail(t *testing.T) {
+	r := newRig(t)
+	repo := r.repo(secure + "/serve")
+	hung := &boundedKeychain{limit: time.Millisecond, inner: helperFunc(func() (authn.Authenticator, error) {
+		<-t.Context().Done()
+		return nil, nil
+	})}
+	_, err := hung.Resolve(repo)
+	r.fails(err, "gave no answer")
+
+	password, calls := &authn.Basic{Username: "me", Password: "secret"}, 0
+	fitful := &boundedKeychain{limit: time.Minute, inner: helperFunc(func() (authn.Authenticator, error) {
+		calls++
+		if calls == 2 {
+			return password, nil
+		}
+		return nil, errors.New("locked")
+	})}
+	_, err = fitful.Resolve(repo)
+	r.fails(err, "locked")
+	for range 2 {
+		if auth, err := fitful.Resolve(repo); auth != password {
+			t.Errorf("the credentials are %v, and the error is %v", auth, err)
+		}
 	}
 }
