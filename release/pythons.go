@@ -43,4 +43,5 @@ func (r *Result) addEarlierWheels(earlier *Result) {
 	r.Wheels.Input = ""
 	r.Wheels.InputSize += earlier.Wheels.InputSize
 	r.Wheels.Wheels = slices.Concat(earlier.Wheels.Wheels, r.Wheels.Wheels)
+	r.Wheels.Fat = slices.Concat(earlier.Wheels.Fat, r.Wheels.Fat)
 }

@@ -1,7 +1,9 @@
 package release
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"path"
 	"path/filepath"
@@ -10,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/cuthin/cuthin/bundle"
+	"github.com/cuthin/cuthin/internal/build/manifest"
 	"github.com/cuthin/cuthin/internal/pack/wheel"
 	"github.com/cuthin/cuthin/internal/spool"
 	"github.com/cuthin/cuthin/thin"
@@ -26,6 +29,9 @@ func (p *project) wheels(ctx context.Context, opts thin.Options, libraries []*li
 	if err != nil {
 		return nil, err
 	}
+	if refusal := cmp.Or(table.Project.CheckStandards(), table.Project.CheckForPyPI()); refusal != nil && table.Style == wheel.StyleName {
+		p.notice(fmt.Sprint("warning: these wheels cannot be uploaded to PyPI: ", refusal))
+	}
 	maxSize, err := p.sizeLimit("wheel.max_size", table.MaxSize)
 	if err != nil {
 		return nil, err
@@ -41,6 +47,9 @@ func (p *project) wheels(ctx context.Context, opts thin.Options, libraries []*li
 	defer scratch.Close()
 	packer := wheelPacker{project: p, spool: scratch, table: table}
 	fat, err := packer.fat(ctx, libraries)
+	if err == nil {
+		fat, err = p.withCUDAMark(fat, table.Style)
+	}
 	if err != nil {
 		return nil, p.At("wheel", err)
 	}
@@ -83,14 +92,14 @@ func (p *project) wheels(ctx context.Context, opts thin.Options, libraries []*li
 		result.Fat[i].Input = result.Input
 		keep = append(keep, whole.Output)
 	}
-	err = removeOldWheels(fat.Name.Project, keep, dir, filepath.Dir(result.Input))
+	err = removeOldWheels(fat.Name, keep, dir, filepath.Dir(result.Input))
 	if err == nil && len(result.VariantLists) > 0 {
 		_, err = wheel.WriteVariantList(dir, fat.Name) // without those that have just gone
 	}
 	if err != nil {
 		return nil, err
 	}
-	var packaged []string
+	packaged := []string{manifest.PyprojectName}
 	for _, f := range table.Files {
 		packaged = append(packaged, f.Source)
 	}
@@ -103,8 +112,9 @@ func wheelFilesOf(project string) *regexp.Regexp {
 }
 
 // removeOldWheels clears dirs of what earlier releases of a project left, so that all there can be uploaded.
-func removeOldWheels(project string, keep []string, dirs ...string) error {
-	ours := wheelFilesOf(project)
+// Those for another major of CUDA are no concern of this release.
+func removeOldWheels(fat wheel.Name, keep []string, dirs ...string) error {
+	ours := wheelFilesOf(fat.Project)
 	for _, dir := range dirs {
 		entries, err := os.ReadDir(dir)
 		if err != nil {
@@ -112,7 +122,8 @@ func removeOldWheels(project string, keep []string, dirs ...string) error {
 		}
 		for _, entry := range entries {
 			file := filepath.Join(dir, entry.Name())
-			if ours.MatchString(entry.Name()) && !slices.ContainsFunc(keep, func(kept string) bool { return kept == file || forAnotherPython(kept, file) }) {
+			isOurs := ours.MatchString(entry.Name()) && cudaMarkOf(entry.Name()) == cudaMarkOf(fat.String())
+			if isOurs && !slices.ContainsFunc(keep, func(kept string) bool { return kept == file || forAnotherPython(kept, file) }) {
 				if err := os.Remove(file); err != nil {
 					return err
 				}

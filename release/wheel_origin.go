@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -30,6 +31,8 @@ type origin struct {
 	Dist     string   // absolute
 	Wheels   []string // from Dist
 	Python   string   // the interpreter's ABI tag, if there is one
+	CUDA     string   // the wheels' mark, if they have one
+	Manifest string   // a sum of its text
 	Settings string   // a sum of those that are the same for every Python
 	Release  string   // the sum of release.json
 	// Files are the sums of the project's own sources, headers and package files, by their paths from its folder.
@@ -52,11 +55,14 @@ var pythonKey = regexp.MustCompile(`(?m)^\s*python\s*=.*\n`)
 // presentOrigin describes the release that is now in dist, but for its wheels and files.
 func (p *project) presentOrigin() (origin, error) {
 	text, err := os.ReadFile(p.Path)
-	settings := fmt.Append(pythonKey.ReplaceAll(text, nil), p.arch, p.opts.Debug)
+	text = pythonKey.ReplaceAll(text, nil)
+	settings := fmt.Append(slices.Clone(text), p.arch, p.opts.Debug)
 	if p.tools != nil {
 		settings = append(settings, p.tools.CUDAVersion()...)
 	}
 	present := origin{Dist: safefile.RealPath(p.shown(p.DistDir)), Release: p.releaseSum()}
+	present.CUDA = p.cudaMark()
+	present.Manifest = fmt.Sprintf("%x", sha256.Sum256(text))
 	present.Settings = fmt.Sprintf("%x", sha256.Sum256(settings))
 	if p.python != nil {
 		_, present.Python = p.python.Tags()
@@ -66,7 +72,11 @@ func (p *project) presentOrigin() (origin, error) {
 
 // stillHolds reports whether wheels of an earlier origin have the code of the present one.
 func (p *project) stillHolds(earlier, present origin) bool {
-	if earlier.Settings != present.Settings || earlier.Python == present.Python && earlier.Release != present.Release {
+	differs := earlier.Settings != present.Settings || earlier.Python == present.Python && earlier.Release != present.Release
+	if earlier.CUDA != present.CUDA {
+		differs = earlier.Manifest != present.Manifest // each toolkit has its own GPUs, and its own release
+	}
+	if differs {
 		return false
 	}
 	for file, sum := range earlier.Files {
@@ -112,17 +122,21 @@ func (p *project) removeStaleWheels(formerRelease string, renewing bool) error {
 }
 
 // wheelsByName finds the project's wheels without their origins, which go with the
-// build folder. It leaves out those for other Pythons, of which nothing is then known.
+// build folder. It leaves out those for other Pythons and toolkits, of which nothing is then known.
 func (p *project) wheelsByName(present origin) (files []string) {
 	if p.Wheel == nil {
 		return nil
 	}
 	project, _ := wheel.NormalizeProject(p.Wheel.Name) // a bad name has no wheels
 	ours := wheelFilesOf(project)
+	if present.CUDA != "" {
+		ours = wheelFilesOf(project + "(-" + present.CUDA + ")?")
+	}
+	mark := cmp.Or(present.CUDA, cudaMarkOf(project+"-"+p.Wheel.Version+"-"))
 	for _, dir := range []string{wheelsDir, path.Join(wheelsDir, fatVariant)} {
 		entries, _ := os.ReadDir(filepath.Join(present.Dist, dir))
 		for _, entry := range entries {
-			if ours.MatchString(entry.Name()) && !present.isForAnotherPython(entry.Name()) {
+			if ours.MatchString(entry.Name()) && cudaMarkOf(entry.Name()) == mark && !present.isForAnotherPython(entry.Name()) {
 				files = append(files, path.Join(dir, entry.Name()))
 			}
 		}
@@ -168,7 +182,9 @@ func (p *project) rememberOrigin(files, packaged []string) error {
 	for _, file := range slices.Concat(p.ownInputs(), packaged) {
 		present.Files[file] = sumOf(p.shown(file))
 	}
-	replaced := func(o origin) bool { return o.Dist == present.Dist && o.Python == present.Python }
+	replaced := func(o origin) bool {
+		return o.Dist == present.Dist && o.Python == present.Python && o.CUDA == present.CUDA
+	}
 	return p.writeOrigins(append(slices.DeleteFunc(p.readOrigins(), replaced), present))
 }
 

@@ -58,6 +58,10 @@ func (p *wheelPacker) fat(ctx context.Context, libraries []*libraryRelease) (*wh
 	}
 	project := p.table.Project
 	project.Requires = p.requirements()
+	if added := project.Requires[len(p.table.Project.Requires):]; len(added) > 0 && p.table.ListsAllRequirements {
+		p.notice(fmt.Sprintf(`warning: the wheel also requires %s, which uv sync would not install; add that to dependencies in %s, `+
+			`or replace the key with dynamic = ["dependencies"]`, strings.Join(added, " and "), manifest.PyprojectName))
+	}
 	if err := p.addPython(ctx); err != nil {
 		return nil, err
 	}

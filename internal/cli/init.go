@@ -27,7 +27,7 @@ type Init struct {
 
 // Help is the long description.
 func (*Init) Help() string {
-	return `Writes a manifest, a small CUDA library, and a magefile with its go.mod. It replaces no file.
+	return `Writes a manifest, a small CUDA library, and a magefile with its go.mod. With --python there is a pyproject.toml too, so that pip can build the project. It replaces no file.
 
 Examples:
 
@@ -44,7 +44,8 @@ func (i *Init) Run(_ context.Context, c *Console) error {
 	name := cmp.Or(i.Name, manifest.LibraryName(filepath.Base(dir)))
 	starter, commands := templates.Starter, "cuthin release, or go tool mage release:thin"
 	if i.Python {
-		starter, commands = templates.StarterPython, "cuthin release --wheels, or go tool mage release:wheels"
+		starter, commands = templates.StarterPython, "cuthin release --wheels, or go tool mage release:wheels;\n"+
+			"or install it with pip install --no-index --find-links FOLDER . where FOLDER has cuthin's wheel"
 	}
 	files, err := starter(name)
 	if err != nil {
