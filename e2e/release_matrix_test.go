@@ -56,5 +56,5 @@ func TestWheelsForTwoCUDAMajors(t *testing.T) {
 	// After a change, the other major's wheel holds old code.
 	p.edit("cuthin.toml", "[wheel]", "[wheel]\nstyle = 'name'")
 	wheelRelease(p, "--cuda", "13", "--arch", "90")
-	p.equal("the wheels", p.wheelStems(), []string{"a_cu13-1-py3-none", "a_cu13_gpu-1.0.90-py3-none", "a_cu13_gpu-1.0.999-py3-none"})
+	p.equal("the wheels", p.wheelStems(), []string{"a_cu13-1-py3-none", "a_cu13_gpu-1.90-py3-none", "a_cu13_gpu-1.999-py3-none"})
 }

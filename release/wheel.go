@@ -32,6 +32,7 @@ func (p *project) wheels(ctx context.Context, opts thin.Options, libraries []*li
 	if refusal := cmp.Or(table.Project.CheckStandards(), table.Project.CheckForPyPI()); refusal != nil && table.Style == wheel.StyleName {
 		p.notice(fmt.Sprint("warning: these wheels cannot be uploaded to PyPI: ", refusal))
 	}
+	table.Project = p.withCUDAMark(table.Project, table.Style)
 	maxSize, err := p.sizeLimit("wheel.max_size", table.MaxSize)
 	if err != nil {
 		return nil, err
@@ -47,9 +48,6 @@ func (p *project) wheels(ctx context.Context, opts thin.Options, libraries []*li
 	defer scratch.Close()
 	packer := wheelPacker{project: p, spool: scratch, table: table}
 	fat, err := packer.fat(ctx, libraries)
-	if err == nil {
-		fat, err = p.withCUDAMark(fat, table.Style)
-	}
 	if err != nil {
 		return nil, p.At("wheel", err)
 	}

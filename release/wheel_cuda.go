@@ -2,6 +2,7 @@ package release
 
 import (
 	"regexp"
+	"strings"
 
 	"github.com/cuthin/cuthin/internal/pack/wheel"
 )
@@ -17,14 +18,16 @@ func (p *project) cudaMark() string {
 	return "cu" + majorOf(p.CUDA)
 }
 
-func (p *project) withCUDAMark(fat *wheel.Wheel, style wheel.Style) (*wheel.Wheel, error) {
-	if p.cudaMark() == "" {
-		return fat, nil
+// withCUDAMark returns the project as the wheels of this release name it.
+func (p *project) withCUDAMark(project wheel.Project, style wheel.Style) wheel.Project {
+	switch mark := p.cudaMark(); {
+	case mark == "" || strings.HasSuffix(project.Name, mark):
+	case style == wheel.StyleName:
+		project = project.Renamed(project.Name + "-" + mark)
+	default:
+		project.Version = wheel.Name{Version: project.Version}.Marked(wheel.StyleLocal, mark).Version
 	}
-	if style != wheel.StyleName {
-		style = wheel.StyleLocal
-	}
-	return fat.Marked(style, p.cudaMark(), wheel.Property{})
+	return project
 }
 
 var cudaMarkInName = regexp.MustCompile(`[-_+.](cu\d\d)[-_.]`)

@@ -38,22 +38,23 @@ func (m *Manifest) describedProject(own *reader) (wheel.Project, error) {
 		return p, own.err
 	}
 
-	keys := r.projectKeys(&p)
+	private := wheel.IsPrivate(r.strings("project.classifiers", table["classifiers"]))
+	judge := func(place string) {
+		r.fail(place, cmp.Or(p.Check(), p.CheckStandards()))
+		if err := p.CheckForPyPI(); err != nil && !private {
+			r.fail(place, fmt.Errorf(`%w; or, if the project is not for PyPI, add the classifier "Private :: Do Not Upload"`, err))
+		}
+	}
+	keys := r.projectKeys(&p, judge)
 	var known []string
 	for _, key := range keys {
 		known = append(known, key.name)
 	}
 	r.checkProjectKeys(m.pyproject, known, m.Wheel.given())
-	private := wheel.IsPrivate(r.strings("project.classifiers", table["classifiers"]))
 	for _, key := range keys {
-		if table[key.name] == nil {
-			continue
-		}
-		place := "project." + key.name
-		key.set(place, table[key.name])
-		r.fail(place, cmp.Or(p.Check(), p.CheckStandards()))
-		if err := p.CheckForPyPI(); err != nil && !private {
-			r.fail(place, fmt.Errorf(`%w; or, if the project is not for PyPI, add the classifier "Private :: Do Not Upload"`, err))
+		if table[key.name] != nil {
+			key.set("project."+key.name, table[key.name])
+			judge("project." + key.name)
 		}
 	}
 	if r.err == nil && m.Wheel.Version == "" {
@@ -64,7 +65,19 @@ func (m *Manifest) describedProject(own *reader) (wheel.Project, error) {
 	return p, r.err
 }
 
-func (r *reader) projectKeys(p *wheel.Project) []projectKey {
+// projectKeys returns the keys, which fill in p. Those that are tables call judge after each of their own keys.
+func (r *reader) projectKeys(p *wheel.Project, judge func(place string)) []projectKey {
+	fill := func(into map[string]string, place string, v any) {
+		texts := r.texts(place, v)
+		for _, key := range slices.Sorted(maps.Keys(texts)) {
+			into[key] = texts[key]
+			judge(place + "." + key)
+		}
+	}
+	group := func(name string) map[string]string {
+		p.EntryPoints[name] = map[string]string{}
+		return p.EntryPoints[name]
+	}
 	return []projectKey{
 		{"name", func(place string, v any) { p.Name = r.text(place, v) }},
 		{"version", func(place string, v any) { p.Version = r.text(place, v) }},
@@ -77,16 +90,28 @@ func (r *reader) projectKeys(p *wheel.Project) []projectKey {
 		{"maintainers", func(place string, v any) { p.Maintainer, p.MaintainerEmail = r.people(place, v) }},
 		{"keywords", func(place string, v any) { p.Keywords = r.strings(place, v) }},
 		{"classifiers", func(place string, v any) { p.Classifiers = r.strings(place, v) }},
-		{"urls", func(place string, v any) { p.URLs = r.texts(place, v) }},
-		{"scripts", func(place string, v any) { p.Scripts = r.texts(place, v) }},
-		{"gui-scripts", func(place string, v any) { p.EntryPoints[wheel.GUIScripts] = r.texts(place, v) }},
-		{"entry-points", func(place string, v any) { r.entryPoints(place, v, p) }},
+		{"urls", func(place string, v any) {
+			p.URLs = map[string]string{}
+			fill(p.URLs, place, v)
+		}},
+		{"scripts", func(place string, v any) { fill(p.Scripts, place, v) }},
+		{"gui-scripts", func(place string, v any) { fill(group(wheel.GUIScripts), place, v) }},
+		{"entry-points", func(place string, v any) {
+			ownTables := map[string]string{wheel.ConsoleScripts: "scripts", wheel.GUIScripts: "gui-scripts"}
+			groups := r.table(place, v)
+			for _, name := range slices.Sorted(maps.Keys(groups)) {
+				if ownTables[name] != "" {
+					r.fail(place+"."+name, fmt.Errorf("%s have a table of their own; write [project.%s]", name, ownTables[name]))
+				}
+				fill(group(name), place+"."+name, groups[name])
+			}
+		}},
 		{"dependencies", func(place string, v any) { p.Requires = r.requirements(place, v) }},
 		{"optional-dependencies", func(place string, v any) {
 			extras := r.table(place, v)
 			for _, extra := range slices.Sorted(maps.Keys(extras)) {
 				p.Extras[extra] = r.requirements(place+"."+extra, extras[extra])
-				r.fail(place+"."+extra, cmp.Or(p.Check(), p.CheckStandards()))
+				judge(place + "." + extra)
 			}
 		}},
 		{"import-names", func(place string, v any) { p.ImportNames = r.importNames(place, v) }},
@@ -202,18 +227,6 @@ func (r *reader) people(place string, v any) (names, addresses string) {
 		}
 	}
 	return strings.Join(named, ", "), strings.Join(addressed, ", ")
-}
-
-func (r *reader) entryPoints(place string, v any, p *wheel.Project) {
-	ownTables := map[string]string{wheel.ConsoleScripts: "scripts", wheel.GUIScripts: "gui-scripts"}
-	groups := r.table(place, v)
-	for _, group := range slices.Sorted(maps.Keys(groups)) {
-		if ownTables[group] != "" {
-			r.fail(place+"."+group, fmt.Errorf("%s have a table of their own; write [project.%s]", group, ownTables[group]))
-		}
-		p.EntryPoints[group] = r.texts(place+"."+group, groups[group])
-		r.fail(place+"."+group, p.Check())
-	}
 }
 
 func (r *reader) importNames(place string, v any) []string {

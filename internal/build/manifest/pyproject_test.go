@@ -82,7 +82,7 @@ func TestProjectTableMistakes(t *testing.T) {
 		"urls." + strings.Repeat("a", 33) + " = 'https://example.com'": ":6: PyPI takes 32 characters",
 		"scripts.blur = 'blur.py'":                                     `:6: "blur.py" is not a function`,
 		"entry-points.console_scripts.a = 'a:b'":                       "write [project.scripts]",
-		"[project.entry-points.a]\nb = 'c d'":                          `:6: "c d" is not a module or an object`,
+		"[project.entry-points.a]\nb = 'c d'":                          `:7: "c d" is not a module or an object`,
 		"import-names = ['a-b']":                                       `:6: "a-b" is not a name that Python can import`,
 		"[project":                                                     PyprojectName + ":6:",
 	} {

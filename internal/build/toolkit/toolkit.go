@@ -84,7 +84,7 @@ func Find(ctx context.Context, o Options) (*Toolkit, error) {
 	if !o.Install {
 		return nil, none
 	}
-	t, err := Install(ctx, o.Version, o.Notice)
+	t, err := installSomehow(ctx, o.Version, o.Notice)
 	if err != nil {
 		return nil, fmt.Errorf("%w, and %w", none, err)
 	}
@@ -132,6 +132,9 @@ func candidates(version string) []candidate {
 	}
 	if prefix, err := cachePrefix(version); err == nil && !exists(prefix+unfinished) {
 		list = append(list, candidate{source: cacheSource, root: condaRoot(prefix)})
+	}
+	if wheels, err := wheelsFor(version); err == nil {
+		list = append(list, candidate{source: cacheSource, root: wheels.rootIn(wheels.prefix)})
 	}
 	return list
 }

@@ -14,7 +14,7 @@ import (
 
 // bare hides every toolkit and installer, and returns the empty cache's folder for toolkits.
 func bare(t *testing.T) string {
-	for _, name := range []string{"CUDA_HOME", "CUDA_PATH", "PATH", "CONDA_PREFIX", "MAMBA_EXE", "CONDA_EXE"} {
+	for _, name := range []string{"CUDA_HOME", "CUDA_PATH", "PATH", "CONDA_PREFIX", "MAMBA_EXE", "CONDA_EXE", PythonVariable} {
 		t.Setenv(name, "")
 	}
 	cache, usual := t.TempDir(), usualFolders
@@ -109,5 +109,32 @@ func TestWithNothingToInstallWith(t *testing.T) {
 	_, err := Find(t.Context(), Options{Install: true})
 	if !errors.Is(err, ErrNone) || !strings.Contains(err.Error(), "no micromamba, mamba or conda") || !strings.Contains(err.Error(), "CUDA_HOME") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestWithoutCondaTheToolkitComesFromWheels(t *testing.T) {
+	python := testkit.PyTool(t, "python")
+	newest := filepath.Dir(filepath.Dir(testkit.NewestCUDATool(t, "nvcc")))
+	cache := bare(t)
+	t.Setenv(PythonVariable, python)
+	if what, err := WouldInstall(""); what != "CUDA 13.1 from NVIDIA's wheels" || err != nil {
+		t.Errorf("would install %q, %v", what, err)
+	}
+	if _, err := Find(t.Context(), Options{Version: "12.9", Install: true}); err == nil || !strings.Contains(err.Error(), "nvcc only from CUDA 13 on") {
+		t.Errorf("CUDA 12: %v", err)
+	}
+
+	t.Setenv("PIP_NO_INDEX", "1")
+	t.Setenv("PIP_FIND_LINKS", t.TempDir())
+	t.Setenv("UV", "")
+	_, err := Find(t.Context(), Options{Install: true})
+	left, _ := filepath.Glob(filepath.Join(cache, "*", "*"))
+	if err == nil || !strings.Contains(err.Error(), "check the network, the version and pip's index") || left != nil {
+		t.Errorf("with no index: %v, leaving %q", err, left)
+	}
+
+	symlink(t, newest, filepath.Join(cache, "toolkit-13.1-wheels", "nvidia", "cu13"))
+	if k, err := Find(t.Context(), Options{}); err != nil || k.Source != cacheSource || len(k.LibDirs()) == 0 {
+		t.Errorf("once it is there: %+v, %v", k, err)
 	}
 }
