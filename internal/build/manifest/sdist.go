@@ -150,6 +150,10 @@ func (r *reader) namedFiles(place string, v any) (files []string) {
 		switch _, isTable := item.(map[string]any); {
 		case isTable:
 			files = append(files, r.namedFiles(fmt.Sprint(place, ".", i), item)...)
+		case keyOf(place) == "command": // a generator's script need not be among its inputs
+			if info, err := os.Stat(r.resolve(written)); err == nil && info.Mode().IsRegular() && fs.ValidPath(written) {
+				files = append(files, written)
+			}
 		case !isFiles && !isFolders:
 		case written[0] == '!' || filepath.IsAbs(written) || variable.MatchString(written): // each machine has its own
 		case !fs.ValidPath(written):

@@ -40,7 +40,7 @@ func checkClassifier(classifier string) error {
 		return part == "" || part != strings.TrimSpace(part) || strings.Contains(part, "::")
 	}
 	if len(parts) < 2 || slices.ContainsFunc(parts, malformed) {
-		return fmt.Errorf(`PyPI has no classifier %q: write it like "Environment :: GPU :: NVIDIA CUDA", with one space on each side of ::`, classifier)
+		return fmt.Errorf(`PyPI has no classifier %q: put one space on each side of each ::, as in "Environment :: GPU"`, classifier)
 	}
 	branches, known := classifierBranches[parts[0]]
 	if !known {

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/github/go-spdx/v2/spdxexp"
 )
 
 // PyPI's limits, in characters.
@@ -29,6 +31,9 @@ func IsPrivate(classifiers []string) bool {
 
 // CheckStandards reports the first value that passes [Project.Check], yet that Python's standards forbid.
 func (p Project) CheckStandards() error {
+	if valid, _ := spdxexp.ValidateLicenses([]string{p.License}); p.License != "" && !valid {
+		return fmt.Errorf(`%q is not an SPDX expression: write one such as "MIT", "Apache-2.0 OR MIT" or "LicenseRef-Proprietary"`, p.License)
+	}
 	for _, classifier := range p.Classifiers {
 		if p.License != "" && strings.HasPrefix(classifier, "License ::") {
 			return fmt.Errorf("the license expression takes the place of the classifier %q: remove that", classifier)
