@@ -64,6 +64,10 @@ func Verify(ctx context.Context, original, thinned string, opts VerifyOptions) (
 		return result, nil
 	}
 	result.OK, result.Comparison = true, (*Comparison)(&found.Counts)
+	if found.OtherOriginal != "" {
+		opts.Observer.say(thinned, "note: it names %s as its original, which is not the digest of %s; a copy in another form has another digest",
+			phrase.Name(found.OtherOriginal), original)
+	}
 	if len(found.Unserved) > 0 && !opts.Targets.IsAll() {
 		opts.Observer.say("", "note: nothing in either file runs on %s", phrase.And(found.Unserved))
 	}

@@ -88,7 +88,7 @@ func TestImageKeepsAllThatDoesNotChange(t *testing.T) {
 		want.Size, want.InputSize = want.Size+int64(len(plain)), want.InputSize+int64(len(in.text(before.Layers[i])))
 		want.PullSize, want.InputPullSize = want.PullSize+layer.Size, want.InputPullSize+before.Layers[i].Size
 	}
-	r.equal("the config", string(testkit.ReadFile(t, out.blobPath(after.Config.Digest))), imageConfig("amd64", diffIDs))
+	r.says(string(testkit.ReadFile(t, out.blobPath(after.Config.Digest))), `"unknown":[1]`, `"Env":["A=b",`, `"diff_ids":`+jsonOf(diffIDs))
 	r.equal("the totals", jsonOf(total), jsonOf(want))
 	blobs, _ := filepath.Glob(out.blobPath("sha256:*"))
 	r.equal("how many blobs there are", len(blobs), len(after.Layers)+2)

@@ -23,6 +23,7 @@ type Thin struct {
 	Implib  string   `placeholder:"LIB" help:"Check that this is the DLL's import library, and put a matching one beside each output."`
 
 	LayerCompression string `placeholder:"gzip|zstd" help:"How to compress an image's rewritten layers. By default each keeps its own."`
+	CacheFrom        string `placeholder:"IMAGE" help:"Take the layers that would come out the same from this earlier output, which is trusted. With --each, give its base tag."`
 
 	OuterRecords bool `help:"With --in-place, also update the RECORD and conda-meta files that list PATH's files but lie above it."`
 
@@ -72,7 +73,7 @@ func (t Thin) Run(ctx context.Context, c *Console) error {
 	result, err := bundle.Thin(ctx, t.Path, bundle.Options{
 		Thin: opts, Output: t.Output, InPlace: t.InPlace, Each: t.Each, DryRun: t.DryRun, MaxSize: int64(t.MaxSize),
 		ImportLibrary: t.Implib, OuterRecords: t.OuterRecords, Exclude: t.Exclude, Loose: t.Loose,
-		LayerCompression: t.LayerCompression, Registries: t.registries(c), Observer: c.observer(),
+		LayerCompression: t.LayerCompression, CacheFrom: t.CacheFrom, Registries: t.registries(c), Observer: c.observer(),
 	})
 	if err != nil {
 		return err

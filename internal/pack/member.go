@@ -73,6 +73,8 @@ type Evidence struct {
 	Optional, Added bool
 	// Reworded, if set, judges a text that may change.
 	Reworded func(before, after []byte) error
+	// Claim is what an image's System says of its thinning.
+	Claim *Claim
 
 	// The rest is for a [Draft] alone. CRC stands for contents that were read once and not kept.
 	CRC *uint32
@@ -81,6 +83,8 @@ type Evidence struct {
 	StoredAs [2]uint32
 	// Decision is what was decided about a member of the input.
 	Decision *Decision
+	// Recalled is set if an earlier run judged the member's archive, which this one has not read. The draft's walk leaves it out.
+	Recalled bool
 }
 
 // MaxText bounds a record, or another member that is held in memory. It is several times the largest that conda writes.

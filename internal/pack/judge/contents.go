@@ -28,7 +28,7 @@ func (e OriginalError) Error() string { return "the original: " + e.error.Error(
 func (e OriginalError) Unwrap() error { return e.error }
 
 // isNeedless reports whether a file is a cubin or PTX that none of the GPUs can run.
-func (j *judge) isNeedless(ctx context.Context, m *pack.Member) bool {
+func (j *judge) isNeedless(ctx context.Context, m *pack.Member, f *file) bool {
 	if j.output != noDraft {
 		return j.mayRemove && m.Decision.In(j.output).Removed
 	}
@@ -45,7 +45,8 @@ func (j *judge) isNeedless(ctx context.Context, m *pack.Member) bool {
 	if err != nil || !verify.MayRemove(found, j.targets) {
 		return false
 	}
-	j.noteLost(serve.Of(found).Runs(), stamp.Set{})
+	f.lost = serve.Of(found).Runs()
+	j.noteLost(f.lost, stamp.Set{})
 	return true
 }
 
@@ -88,14 +89,17 @@ func (j *judge) compareContents(ctx context.Context, a, b *pack.Member, f *file)
 	}
 	defer after.Close()
 	isSingle := a.Name == ""
-	if !isDraft && a.Kind == pack.File && (isSingle || scan.Sniff(before.Head)) {
+	isBinary := isSingle || scan.Sniff(before.Head)
+	if !isDraft && a.Kind == pack.File && (isBinary || j.claims[1] != nil && pack.MayHoldCode(a, before.Head)) {
 		if err := before.Load(); err != nil {
 			return OriginalError{err}
 		}
 		original, err := scan.Open(pack.Interruptible(ctx, before.At), a.Size)
 		switch {
+		case err == nil && !isBinary: // such as PTX, which must not change, and counts among what the image serves
+			f.reach = new(serve.Of(original))
 		case err == nil:
-			f.change, err = j.compareBinaries(ctx, original, b, after)
+			f.change, err = j.compareBinaries(ctx, original, b, after, f)
 			return err
 		case isSingle:
 			return OriginalError{err}
@@ -149,8 +153,8 @@ func (j *judge) compareTexts(a, b *pack.Member) error {
 	return a.Reworded(before, after)
 }
 
-// compareBinaries returns the change, or nil if there is none.
-func (j *judge) compareBinaries(ctx context.Context, original *scan.File, m *pack.Member, contents *pack.Contents) (*records.Change, error) {
+// compareBinaries returns the change, or nil if there is none. It notes in f what the GPUs get.
+func (j *judge) compareBinaries(ctx context.Context, original *scan.File, m *pack.Member, contents *pack.Contents, f *file) (*records.Change, error) {
 	if err := contents.Load(); err != nil {
 		return nil, err
 	}
@@ -166,13 +170,15 @@ func (j *judge) compareBinaries(ctx context.Context, original *scan.File, m *pac
 	if err != nil || m.Name == "" {
 		return nil, err
 	}
+	f.reach = new(serve.Of(thinned))
 	if original.Size == m.Size {
 		if at, err := splice.FirstDifference(original, 0, thinned, 0, m.Size); at < 0 {
-			j.noteLost(stamp.Set{}, serve.Of(thinned).Lost)
+			j.noteLost(stamp.Set{}, f.reach.Lost)
 			return nil, err
 		}
 	}
 	if lost, ok := serve.LostBetween(original, thinned); ok {
+		f.lost = lost
 		j.noteLost(lost, stamp.Set{})
 	} else {
 		j.noteLost(stamp.Set{}, serve.Of(original).Runs())

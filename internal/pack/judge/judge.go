@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cuthin/cuthin/fatbin"
+	"github.com/cuthin/cuthin/internal/device/serve"
 	"github.com/cuthin/cuthin/internal/device/stamp"
 	"github.com/cuthin/cuthin/internal/device/verify"
 	"github.com/cuthin/cuthin/internal/pack"
@@ -32,6 +33,8 @@ type Findings struct {
 	// Lost holds the GPUs that lack kernels in a file which changed or went.
 	// PossiblyLost holds those that lack them in another, or of which the files do not tell.
 	Lost, PossiblyLost stamp.Set
+	// OtherOriginal is the digest that an image gives for its original, if that is not the one that it was compared with.
+	OtherOriginal string
 }
 
 // Packages returns the first difference between two packages that thinning for some GPUs does not explain.
@@ -73,6 +76,8 @@ type judge struct {
 	tree    pack.Tree[file]
 	place   string
 	records []*record
+	// claims are those of the file system in hand, in the original and the thinned package.
+	claims [2]*pack.Claim
 	// covering holds the names that were removed from over an older file, and still lack a whiteout.
 	covering map[string]bool
 	// positions holds those of each lasting member in the two archives, whose walks go by name.
@@ -90,7 +95,12 @@ type judge struct {
 }
 
 // A file is one of the original, under however many names. Its change is nil if it is the same in both packages.
-type file struct{ change *records.Change }
+type file struct {
+	change *records.Change
+	// reach is that of the thinned file, if it has one. lost holds the GPUs that its change left without kernels.
+	reach *serve.Reach
+	lost  stamp.Set
+}
 
 func (f *file) isRemoved() bool { return f != nil && f.change != nil && f.change.Removed }
 
@@ -108,6 +118,10 @@ func (j *judge) compare(ctx context.Context, before, after pack.Walk) error {
 		}
 	}
 	walkErr := before(ctx, func(a *pack.Member) error {
+		if a.Recalled {
+			j.addRecalled(a)
+			return nil
+		}
 		skipAdded(a)
 		switch {
 		case err != nil:
@@ -181,8 +195,9 @@ func (j *judge) mayAdd(m *pack.Member) bool {
 // excuse returns an error unless a may be missing. instead is what stands in its place, if anything.
 func (j *judge) excuse(ctx context.Context, a, instead *pack.Member) error {
 	excused := a.Optional || a.Kind == pack.HardLink && j.tree.Get(a.Link).isRemoved()
+	f := j.decidedFile(a.Decision)
 	if !excused && a.Kind == pack.File {
-		excused = j.isNeedless(ctx, a)
+		excused = j.isNeedless(ctx, a, f)
 	}
 	switch {
 	case !excused && instead != nil:
@@ -194,7 +209,8 @@ func (j *judge) excuse(ctx context.Context, a, instead *pack.Member) error {
 	if exists, isLower := j.tree.Covered(a.Name); exists && !j.tree.Get(a.Name).isRemoved() {
 		j.covering[a.Name] = isLower
 	}
-	j.tree.Add(a, &file{change: &records.Change{Removed: true}})
+	f.change = &records.Change{Removed: true}
+	j.tree.Add(a, f)
 	return nil
 }
 
@@ -202,6 +218,7 @@ func (j *judge) comparePair(ctx context.Context, a, b *pack.Member) (err error) 
 	switch a.Kind {
 	case pack.System:
 		err = j.endSystem()
+		j.claims = [2]*pack.Claim{a.Claim, b.Claim}
 	case pack.Layer:
 		err = j.endLayer()
 		j.place = a.Name
@@ -220,7 +237,7 @@ func (j *judge) comparePair(ctx context.Context, a, b *pack.Member) (err error) 
 	// Any file may change in a finished package, and any may lie under one that is removed.
 	var f *file
 	if j.mayRemove || a.Decision != nil {
-		f = new(file)
+		f = j.decidedFile(a.Decision)
 	}
 	j.tree.Add(a, f)
 	if !a.Lasting || !b.Lasting || a.CRC != nil {
@@ -296,7 +313,10 @@ func (j *judge) endSystem() error {
 	}
 	j.records = nil
 	j.place = ""
-	return err
+	if err != nil {
+		return err
+	}
+	return j.judgeClaim()
 }
 
 func (j *judge) checkOrder() error {

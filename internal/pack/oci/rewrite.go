@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 	"sync"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -16,7 +15,6 @@ import (
 	"github.com/cuthin/cuthin/internal/pack"
 	"github.com/cuthin/cuthin/internal/pack/stack"
 	"github.com/cuthin/cuthin/internal/pack/tar"
-	"github.com/cuthin/cuthin/internal/phrase"
 	"github.com/cuthin/cuthin/thin"
 )
 
@@ -34,6 +32,8 @@ type thinned struct {
 	*stack.Result
 	original     *Node
 	beforeStamps bool
+	// presumed holds the GPUs that lost kernels by the original's annotation.
+	presumed stamp.Set
 }
 
 func (p images) Rewrite(ctx context.Context, job *pack.Job) ([]*pack.Draft, error) {
@@ -42,6 +42,10 @@ func (p images) Rewrite(ctx context.Context, job *pack.Job) ([]*pack.Draft, erro
 		return nil, pack.Usagef("cannot compress layers with %q; choose gzip or zstd", compression)
 	}
 	outputs, err := p.openOutputs(job)
+	if err != nil {
+		return nil, err
+	}
+	earlier, err := p.openCache(ctx, job, outputs)
 	if err != nil {
 		return nil, err
 	}
@@ -59,10 +63,10 @@ func (p images) Rewrite(ctx context.Context, job *pack.Job) ([]*pack.Draft, erro
 	for k, n := range all {
 		path := p.pathOf(all, k)
 		results[k].original = n
-		if results[k].Result, err = w.Rewrite(ctx, stackOf(n.Image, path, outputs)); err != nil {
+		if results[k].Result, err = w.Rewrite(ctx, stackOf(n.Image, path, outputs, earlier)); err != nil {
 			return nil, err
 		}
-		if results[k].beforeStamps, err = results[k].checkLabel(job); err != nil {
+		if err := results[k].checkLabel(job); err != nil {
 			return nil, fmt.Errorf("%s: %w", path, err)
 		}
 		for i, o := range outputs {
@@ -73,11 +77,17 @@ func (p images) Rewrite(ctx context.Context, job *pack.Job) ([]*pack.Draft, erro
 		}
 	}
 
+	earlier.tell(outputs[0], results)
+	earlier.close() // an output may take its place
+
 	var drafts []*pack.Draft
 	var publishing sync.Once
 	var published error
 	for i, o := range outputs {
-		o.rebuild(i, p.source, results)
+		if err := o.rebuild(ctx, job, i, p.source, results); err != nil {
+			return nil, err
+		}
+		o.describeResult(i, results)
 		if notice := formatNotice(o.roots); notice != "" {
 			o.Say(p.src.Path, "%s", notice)
 		}
@@ -99,8 +109,8 @@ func (p images) Rewrite(ctx context.Context, job *pack.Job) ([]*pack.Draft, erro
 }
 
 // stackOf returns an image's layers. Each is stored, with no name, as soon as it has been rewritten.
-func stackOf(image *Image, path string, outputs []*output) stack.Stack {
-	s := stack.Stack{Label: image.label()}
+func stackOf(image *Image, path string, outputs []*output, earlier *cache) stack.Stack {
+	s := stack.Stack{Label: image.label(), Cache: imageCache{earlier, image, outputs}}
 	layers := image.readable()
 	for _, layer := range layers {
 		s.Archives = append(s.Archives, layer.Archive(path))
@@ -127,8 +137,8 @@ func stackOf(image *Image, path string, outputs []*output) stack.Stack {
 }
 
 // checkLabel refuses an image that, by its annotation, lost kernels for a GPU.
-// It reports whether the image is one whose stamps do not tell all.
-func (t thinned) checkLabel(job *pack.Job) (beforeStamps bool, err error) {
+// It notes whether the image is one whose stamps do not tell all.
+func (t *thinned) checkLabel(job *pack.Job) error {
 	label := t.original.Image.Label
 	var all serve.Reach
 	for _, f := range t.Files.Files(0, "", "") {
@@ -136,17 +146,23 @@ func (t thinned) checkLabel(job *pack.Job) (beforeStamps bool, err error) {
 			all.Add(f.Decision.Reach)
 		}
 	}
+	t.beforeStamps = label.Decides(all)
+	t.presumed = label.Presumed(all)
 	for _, o := range job.Outputs {
-		lost := label.Presumed(all).And(stamp.SetOf(o.Targets.GPUs()...))
+		lost := t.presumed.And(stamp.SetOf(o.Targets.GPUs()...))
 		if !lost.Empty() && !o.Targets.IsAll() {
-			return false, &thin.LostError{GPUs: lost.GPUs(), Why: label.History()}
+			return &thin.LostError{GPUs: lost.GPUs(), Why: label.History()}
 		}
 	}
-	return label.Decides(all), nil
+	return nil
 }
 
 // rebuild makes the manifests of the output at position i, and measures it. A layer that images share counts once.
-func (o *output) rebuild(i int, source *Source, results []thinned) {
+func (o *output) rebuild(ctx context.Context, job *pack.Job, i int, source *Source, results []thinned) error {
+	gpus := o.Targets.GPUs()
+	if earlier := results[0].original.Image.Label.GPUs; o.Targets.IsAll() && earlier != nil {
+		gpus = earlier // keeping all that is left brings back no GPU
+	}
 	var originals, images []*Image
 	var parts []pack.Part
 	before, after := map[v1.Hash]int64{}, map[v1.Hash]int64{} // the layers' sizes, uncompressed
@@ -168,18 +184,17 @@ func (o *output) rebuild(i int, source *Source, results []thinned) {
 			after[layers[k].Digest] = newSize
 			parts = append(parts, pack.Part{Name: fmt.Sprintf("layer %d of %s", k+1, old.Platform), Size: layers[k].Size})
 		}
-		image := old.WithLayers(layers)
+		image, err := t.claimed(ctx, job, i, old.WithLayers(layers), gpus)
+		if err != nil {
+			return err
+		}
 		image.Label.BeforeStamps = t.beforeStamps
 		byManifest[t.original.Digest] = image
 		originals = append(originals, old)
 	}
 
-	gpus := o.Targets.GPUs()
-	if earlier := originals[0].Label.GPUs; o.Targets.IsAll() && earlier != nil {
-		gpus = earlier // keeping all that is left brings back no GPU
-	}
 	for _, root := range source.Roots {
-		o.roots = append(o.roots, root.Rebuilt(strings.Join(phrase.Strings(gpus), ","), byManifest, source.needsOCI(o.ref)))
+		o.roots = append(o.roots, root.Rebuilt(spellGPUs(gpus), byManifest, source.needsOCI(o.ref)))
 	}
 	for _, n := range manifests(o.roots...) {
 		images = append(images, n.Image)
@@ -199,6 +214,7 @@ func (o *output) rebuild(i int, source *Source, results []thinned) {
 			o.Image.RewrittenLayers++
 		}
 	}
+	return nil
 }
 
 // before returns the walk of the source, from the listings of its layers.
@@ -227,7 +243,7 @@ func (p images) after(i int, roots []*Node, results []thinned) pack.Walk {
 			layer, old := results[image].Layers[position], results[image].original.Image.readable()[position]
 			digest, diffID, size, compression := old.Digest, old.diffID, old.Size, layer.Compression
 			if packed := layer.Packed[i]; packed != nil {
-				digest, diffID, size, compression = digestOf(packed.StoredSum), digestOf(packed.Sum), packed.Stored.Size(), packed.Compression
+				digest, diffID, size, compression = digestOf(packed.StoredSum), digestOf(packed.Sum), packed.StoredSize, packed.Compression
 			}
 			if said.Digest != digest || said.diffID != diffID || said.Size != size {
 				return "", fmt.Errorf("layer %v does not have the digests and the size that the image gives it", said.Digest)

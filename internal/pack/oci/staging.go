@@ -57,7 +57,14 @@ func (s staging) put(ctx context.Context, b blob) error {
 	if s.staged[b.Digest] {
 		return nil
 	}
+	if err := s.stage(ctx, b); err != nil {
+		return err // it may yet come from elsewhere
+	}
 	s.staged[b.Digest] = true
+	return nil
+}
+
+func (s staging) stage(ctx context.Context, b blob) error {
 	path := blobPath(s.Temp, b.Digest)
 	if err := os.MkdirAll(filepath.Dir(path), s.folderMode); err != nil {
 		return safefile.Explain(s.output, err)

@@ -17,7 +17,7 @@ import (
 )
 
 // Format is that of container images, wherever they lie.
-var Format = pack.Format{Noun: "a container image", Layered: true, Open: openImages}
+var Format = pack.Format{Noun: "a container image", Layered: true, TellsGPUs: true, Open: openImages}
 
 // images is the [pack.Package] of a source.
 type images struct {
@@ -107,7 +107,7 @@ func (p images) walk(roots []*Node, visit func(*pack.Member) error, walkLayer la
 	}
 	all := manifests(roots...)
 	for i, n := range all {
-		err := visit(&pack.Member{Kind: pack.System, Name: n.Image.Platform, Label: n.Image.label()})
+		err := visit(&pack.Member{Kind: pack.System, Name: n.Image.Platform, Label: n.Image.label(), Evidence: pack.Evidence{Claim: n.claim()}})
 		position := 0
 		for k := 0; k < len(n.Image.Layers) && err == nil; k++ {
 			layer := n.Image.Layers[k]
@@ -165,7 +165,7 @@ func setting(name string, value any) *pack.Member {
 
 // describe returns all that thinning must keep of a node, and of those below it.
 func (n *Node) describe() (members []*pack.Member) {
-	var fields, config map[string]any
+	var fields map[string]any
 	json.Unmarshal(n.raw, &fields) // it was read once
 	if own := fields["mediaType"]; own != nil && own != string(n.MediaType) {
 		members = append(members, flaw("a manifest of the type %v that is said to be %s", own, n.MediaType))
@@ -190,7 +190,7 @@ func (n *Node) describe() (members []*pack.Member) {
 		}
 		return members
 	}
-	json.Unmarshal(n.Image.Config, &config) // likewise
+	config := n.Image.withoutClaim()
 	if said := n.Platform; said != nil && (said.Architecture != config["architecture"] || said.OS != config["os"]) {
 		members = append(members, flaw("an image for %s that is said to be for %s", n.Image.Platform, said))
 	}
@@ -203,21 +203,18 @@ func (n *Node) describe() (members []*pack.Member) {
 		members = append(members, member)
 		delete(config, inlineCacheKey)
 	}
-	forgetOwnLabels(config)
 	return append(members, setting(n.Image.Platform+": the manifest", fields), setting(n.Image.Platform+": the configuration, or its number of layers", config))
 }
 
-// forgetOwnLabels takes out of a config the labels that thinning sets, and what is empty without them.
-func forgetOwnLabels(config map[string]any) {
-	settings, _ := config["config"].(map[string]any)
-	labels, _ := settings["Labels"].(map[string]any)
+// withoutClaim returns the config without all that thinning sets, and without what is then empty.
+func (im *Image) withoutClaim() map[string]any {
+	fields := im.settings().rest
+	config, _ := fields["config"].(map[string]any)
+	labels, _ := config["Labels"].(map[string]any)
 	for _, key := range ownKeys {
 		delete(labels, key)
 	}
-	if len(labels) == 0 {
-		delete(settings, "Labels")
-	}
-	if len(settings) == 0 {
-		delete(config, "config")
-	}
+	put(config, "Labels", labels, len(labels))
+	put(fields, "config", config, len(config))
+	return fields
 }

@@ -78,7 +78,7 @@ func (m *memo) isLike(other *memo) bool {
 }
 
 func (m *memo) member(k int) *pack.Member {
-	return &pack.Member{Kind: m.Kinds[k], Name: m.Names[k], Link: m.Links[k]}
+	return &pack.Member{Kind: m.Kinds[k], Name: m.Names[k], Link: m.Links[k], Evidence: pack.Evidence{Recalled: true}}
 }
 
 // decision joins what the memos say of the file at position k of their Files.
