@@ -14,8 +14,10 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/cuthin/cuthin/internal/testkit"
@@ -24,6 +26,8 @@ import (
 // A testRegistry is Debian's docker-registry, behind a proxy on loopback that asks for a password.
 type testRegistry struct {
 	host string
+	// sent counts the bytes that clients have asked for.
+	sent atomic.Int64
 
 	mu       sync.Mutex
 	requests []string
@@ -31,30 +35,43 @@ type testRegistry struct {
 	intercept func(http.ResponseWriter, *http.Request) bool
 }
 
-func (r imageRig) startRegistry() *testRegistry {
+func (r imageRig) startRegistry() *testRegistry { return startRegistryIn(r, r.dir) }
+
+func startRegistryIn(t testing.TB, dir string) *testRegistry {
 	// A socket in the test's own folder needs no free port. Its path must be short, so it is relative.
-	r.write("registry.yml", "version: 0.1\nstorage: {filesystem: {rootdirectory: "+r.path("storage")+"}}\nhttp: {net: unix, addr: r.sock, relativeurls: true}\n")
-	server := exec.Command(testkit.Tool(r, "docker-registry"), "serve", "registry.yml")
-	server.Dir = r.dir
+	testkit.WriteFile(t, filepath.Join(dir, "registry.yml"),
+		"version: 0.1\nstorage: {filesystem: {rootdirectory: "+filepath.Join(dir, "storage")+"}}\nhttp: {net: unix, addr: r.sock, relativeurls: true}\n")
+	server := exec.Command(testkit.Tool(t, "docker-registry"), "serve", "registry.yml")
+	server.Dir = dir
 	log, err := server.StderrPipe()
-	r.must(err)
-	r.must(server.Start())
-	r.Cleanup(func() {
+	if err == nil {
+		err = server.Start()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
 		server.Process.Kill()
 		server.Wait()
 	})
 	for lines := bufio.NewScanner(log); !strings.Contains(lines.Text(), "listening on"); {
 		if !lines.Scan() {
-			r.Fatal("the registry did not start")
+			t.Fatal("the registry did not start")
 		}
 	}
 	go io.Copy(io.Discard, log)
 
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: "registry"})
 	proxy.Transport = &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
-		return net.Dial("unix", r.path("r.sock"))
+		return net.Dial("unix", filepath.Join(dir, "r.sock"))
 	}}
 	registry := &testRegistry{}
+	proxy.ModifyResponse = func(response *http.Response) error {
+		if response.Request.Method == http.MethodGet {
+			registry.sent.Add(max(response.ContentLength, 0))
+		}
+		return nil
+	}
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		if user, password, _ := request.BasicAuth(); user != "me" || password != "secret" {
 			w.Header().Set("WWW-Authenticate", `Basic realm="test"`)
@@ -69,7 +86,7 @@ func (r imageRig) startRegistry() *testRegistry {
 			proxy.ServeHTTP(w, request)
 		}
 	}))
-	r.Cleanup(front.Close)
+	t.Cleanup(front.Close)
 	registry.host = front.Listener.Addr().String()
 	return registry
 }

@@ -5,10 +5,11 @@ import (
 	"fmt"
 	"io"
 	"runtime"
-	"runtime/debug"
 	"slices"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/cuthin/cuthin/internal/version"
 )
 
 // versionFlag, like --help, acts before the rest of the line is judged.
@@ -20,11 +21,7 @@ func (versionFlag) BeforeReset(line *kong.Context) error {
 		Go      string `json:"go"`
 		OS      string `json:"os"`
 		Arch    string `json:"arch"`
-	}{"(devel)", runtime.Version(), runtime.GOOS, runtime.GOARCH}
-	// Go stamps a build with its tag, or else with its commit's time and hash.
-	if info, ok := debug.ReadBuildInfo(); ok {
-		v.Version = cmp.Or(info.Main.Version, v.Version)
-	}
+	}{version.Name(), runtime.Version(), runtime.GOOS, runtime.GOARCH}
 	json := slices.ContainsFunc(line.Flags(), func(f *kong.Flag) bool { return f.Name == "json" && line.FlagValue(f) == true })
 	c := &Console{Out: line.Stdout, Err: line.Stderr, JSON: json}
 	if err := c.Result(v, func(w io.Writer) { fmt.Fprintf(w, "cuthin %s (%s, %s/%s)\n", v.Version, v.Go, v.OS, v.Arch) }); err != nil {

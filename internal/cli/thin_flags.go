@@ -19,7 +19,7 @@ type ThinFlags struct {
 	MoveOverlay   bool        `help:"Allow moving data appended to a Windows file, even if it may be found by its file offset."`
 	Strip         bool        `help:"Also drop the symbol table and debug sections of every linked ELF file."`
 	Loose         bool        `help:"Also remove a package's cubin and PTX files that none of the GPUs can run."`
-	Exclude       []string    `sep:"none" placeholder:"PATTERN" help:"Leave alone the files or folders that match, as in 'libcublas*' or 'nvidia/**'. May be repeated."`
+	Exclude       []string    `sep:"none" placeholder:"PATTERN" help:"Leave alone the files or folders that match, as in 'libcublas*' or 'nvidia/**'. @nvidia stands for NVIDIA's libraries. May be repeated."`
 	MaxSize       phrase.Size `placeholder:"SIZE" help:"Fail if an output is larger than this, as in 100MB."`
 }
 
