@@ -56,7 +56,7 @@ func TestFlagsFromTheEnvironment(t *testing.T) {
 	}
 
 	p.equal("with no change", p.build(), []string(nil))
-	p.env = append(p.env, `CXXFLAGS=-DOWN=\"new\"`)
+	p.env = append(p.env, `CXXFLAGS=-flto -fPIE -DOWN=\"new\"`)
 	ran := p.build()
 	p.equal("what CXXFLAGS compiles", []bool{slices.Contains(ran, "compile a.cpp"), slices.Contains(ran, "compile a.cu")}, []bool{true, false})
 	p.equal("the new macro", strings.Contains(p.run(p.path("dist/fat/show")), " new|"), true)

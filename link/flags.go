@@ -70,16 +70,22 @@ func (p *Plan) outsideCUDAFlags(l Library) []string {
 
 var (
 	cxxStandardFlag = regexp.MustCompile(`^--?std=((?:c|gnu)\+\+\w+)$`)
+	// notPIC matches what would undo -fPIC, with which every source is compiled.
+	notPIC  = regexp.MustCompile(`^-f((no-)?(pie|PIE)|no-(pic|PIC))$`)
+	hostLTO = regexp.MustCompile(`^-flto(=|$)`)
 	// forSpeed matches what a debug build must do without. _FORTIFY_SOURCE works only with -O.
 	forSpeed = regexp.MustCompile(`^[-/]O([0-3sz]|fast)?$|^(-Wp,)?-D_FORTIFY_SOURCE\b`)
 )
 
-// compatible leaves out the flags that go against what the library, or a debug build, asks for.
+// compatible mends or leaves out the flags that go against the library's settings, or a debug build.
 func (p *Plan) compatible(l Library, flags []string) (kept []string) {
 	for i, flag := range flags {
 		switch {
 		case isForwarded(flags, i):
-		case l.Std != "" && cxxStandardFlag.MatchString(flag),
+		case hostLTO.MatchString(flag) && !p.tools.clang():
+			kept = append(kept, "-ffat-lto-objects") // else the objects have no symbols for exports to match
+		case notPIC.MatchString(flag),
+			l.Std != "" && cxxStandardFlag.MatchString(flag),
 			p.project.Debug && forSpeed.MatchString(flag),
 			(p.project.Debug || l.Asserts) && (flag == "-DNDEBUG" || flag == "-DNDEBUG=1"):
 			continue

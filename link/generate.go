@@ -98,6 +98,15 @@ func (p *Plan) commandStep(g Generator, outputs []string) steps.Step {
 	}
 }
 
+// willExist reports whether there is a file once the generators have run.
+func (p *Plan) willExist(file string) bool {
+	if len(p.generated) > 0 && strings.HasPrefix(file, argPath(p.project.GeneratedDir)+"/") {
+		return slices.Contains(p.generated, file)
+	}
+	_, err := os.Stat(p.resolve(file))
+	return err == nil
+}
+
 // checkGenerated holds a command that has run to its list of outputs.
 func (p *Plan) checkGenerated(outputs []string) error {
 	strays, err := p.strayFiles()

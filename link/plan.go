@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -183,7 +182,7 @@ func (u *unit) findLib(files ...string) string {
 	for _, dir := range slices.Concat(u.LibDirs, u.tools.libDirs) {
 		for _, file := range files {
 			found := argPath(path.Join(filepath.ToSlash(dir), file))
-			if _, err := os.Stat(u.resolve(found)); err == nil {
+			if u.willExist(found) {
 				return found
 			}
 		}

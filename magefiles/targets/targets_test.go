@@ -30,11 +30,18 @@ name = "a"
 sources = "*.c*"
 exports = "*"
 
+[[program]]
+name = "t"
+sources = "test/t.c"
+test = true
+
 [wheel]
 name = "a"
 version = "1"
 `)
 	testkit.WriteFile(t, "a.c", "int a;")
+	testkit.WriteFile(t, "test/t.c", "int main(void) {}")
+	t.Setenv("CUDA_VISIBLE_DEVICES", "") // whichever GPU is here, the fat variant is tested
 }
 
 // A target is one of them, with its GPU and its manifest chosen.
@@ -49,6 +56,9 @@ var everyTarget = map[string]target{
 	},
 	"release:wheels": func(ctx context.Context, debug, keepGoing *bool, distDir *string) error {
 		return Release{}.Wheels(ctx, new("sm_80"), nil, debug, keepGoing, distDir)
+	},
+	"release:test": func(ctx context.Context, debug, keepGoing *bool, distDir *string) error {
+		return Release{}.Test(ctx, new("sm_80"), nil, debug, keepGoing, distDir)
 	},
 	"install": func(ctx context.Context, debug, keepGoing *bool, distDir *string) error {
 		return Install(ctx, new("prefix"), new("sm_80"), nil, debug, keepGoing, distDir)
