@@ -100,6 +100,7 @@ var corpus = map[string]string{
 	"libcurand_static.a": "libcurand-static/targets/*/lib/libcurand_static.a",
 	"site-packages":      "cupy/lib/python3.*/site-packages",
 	"conda":              "conda/bin/conda",
+	"twine":              "twine/bin/twine",
 	"apptainer":          "apptainer/bin/apptainer",
 	"libnvjpeg.json":     "libnvjpeg/conda-meta/libnvjpeg-*.json",
 	"cupy.json":          "cupy/conda-meta/cupy-*.json",
