@@ -28,6 +28,9 @@ func Tools(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := installArm64Runtime(ctx); err != nil {
+		return err
+	}
 	// Debian's sccache is built without Redis.
 	if err := installConda(ctx, "sccache", "sccache=0.11"); err != nil {
 		return err
@@ -44,6 +47,14 @@ func Tools(ctx context.Context) error {
 	}
 	// auditwheel takes patchelf from PyPI, and that lays a file out otherwise than Debian's does.
 	return withPip(ctx, "patchelf", "install", "--target", "patchelf==0.19.3.0")
+}
+
+func installArm64Runtime(ctx context.Context) error {
+	cuda, err := toolkit.Install(ctx, "12.9", notice)
+	if err == nil {
+		_, err = cuda.Arm64(ctx, toolkit.Options{Install: true, Notice: notice}, false)
+	}
+	return err
 }
 
 // Corpus installs the real binaries that the corpus tests and the benchmarks read, about 4 GB, into the user's cache.
@@ -71,6 +82,9 @@ func Corpus(ctx context.Context) error {
 		}
 	}
 	if err := installConda(ctx, "corpus/conda", "conda"); err != nil {
+		return err
+	}
+	if err := installConda(ctx, "corpus/python-arm64", "--platform", "linux-aarch64", "python=3.12", "pip"); err != nil {
 		return err
 	}
 	const archive = "node-llama-cpp-win-x64-cuda-3.21.1.tgz"

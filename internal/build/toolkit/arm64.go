@@ -1,12 +1,10 @@
 package toolkit
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -89,7 +87,7 @@ func arm64Runtime(ctx context.Context, version string, o Options, dryRun bool) (
 	}
 	if o.Notice != nil {
 		o.Notice(fmt.Sprintf("installing the arm64 runtime of CUDA %s into %s from NVIDIA's wheel (about 10 MB, once)", version, prefix))
-		o.Notice("NVIDIA's licence applies to it: https://docs.nvidia.com/cuda/eula/")
+		o.Notice(licenceNotice)
 	}
 	return libraries, installArm64Runtime(ctx, prefix, version)
 }
@@ -127,24 +125,30 @@ func installArm64Runtime(ctx context.Context, prefix, version string) error {
 
 var globEscaper = strings.NewReplacer(`*`, `\*`, `?`, `\?`, `[`, `\[`, `\`, `\\`)
 
-// installForArm64 unpacks one wheel into dir, with the user's own installer and so from the user's own index.
+// installForArm64 is [UnpackWheels] for one wheel of that processor.
 func installForArm64(ctx context.Context, dir, requirement string) error {
-	common := []string{"install", "--quiet", "--no-deps", "--only-binary=:all:", "--target", dir, requirement}
-	var cmd *exec.Cmd
-	if steps.Command(ctx, "python3", "-m", "pip", "--version").Run() == nil {
-		platforms := []string{"--platform=manylinux2014_aarch64", "--platform=manylinux_2_28_aarch64", "--no-compile", "--no-user"}
-		cmd = steps.Command(ctx, "python3", slices.Concat([]string{"-m", "pip"}, common, platforms)...)
-	} else if _, err := exec.LookPath("uv"); err == nil {
-		cmd = steps.Command(ctx, "uv", slices.Concat([]string{"pip"}, common, []string{"--python-platform=aarch64-manylinux_2_28"})...)
-	} else {
-		return errors.New("there is no pip or uv to install one with; install one of those, or " + crossPackages)
+	python, err := findPython()
+	if err != nil {
+		return fmt.Errorf("there is %w; install python3, or %s", err, crossPackages)
 	}
-	cmd.Env = append(cmd.Environ(), "PIP_REQUIRE_VIRTUALENV=false")
-	if printed, err := cmd.CombinedOutput(); err != nil {
-		return cmp.Or[error](ctx.Err(), &steps.Failure{
-			Label: "installing one failed", Cause: "check the network, or " + crossPackages,
-			Command: cmd.Args, Output: cmp.Or(strings.TrimSpace(string(printed)), err.Error()),
-		})
+	scratch, err := os.MkdirTemp("", "cuthin-pip-")
+	if err != nil {
+		return err
 	}
-	return nil
+	defer os.RemoveAll(scratch)
+	installer, err := pipInstall(ctx, python, scratch)
+	if err != nil {
+		return err
+	}
+	platform := []string{"--platform=manylinux2014_aarch64", "--platform=manylinux_2_28_aarch64"}
+	if slices.Contains(installer, "--python") { // it is uv
+		platform = []string{"--python-platform=aarch64-manylinux_2_28"}
+	}
+	what := []string{"--quiet", "--no-deps", "--only-binary=:all:", "--target", dir, requirement}
+	err = runPython(ctx, slices.Concat(installer, platform, what)...)
+	if failure, ok := errors.AsType[*steps.Failure](err); ok {
+		failure.Label = "installing one failed"
+		failure.Cause = "check the network and pip's index, or " + crossPackages
+	}
+	return err
 }
