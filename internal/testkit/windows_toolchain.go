@@ -20,7 +20,8 @@ func DOSPath(path string) string { return "Z:" + strings.ReplaceAll(path, "/", `
 // The stand-ins run the clang and the LLD that are inside Zig's program for Windows.
 var forwarders = map[string]string{
 	"cl.exe": "zig clang --driver-mode=cl --target=x86_64-pc-windows-msvc -fms-compatibility-version=19.40 " +
-		"-U__clang__ -w -Xclang -fuse-line-directives",
+		"-U__clang__ -w -Xclang -fuse-line-directives " +
+		"-Xclang -fkeep-persistent-storage-variables", // nothing refers to the variable that registers the kernels
 	"lld-link.exe": "zig lld-link",
 }
 
@@ -57,9 +58,11 @@ func NativeToolsPrompt(t testing.TB) []string {
 		found := strings.TrimSpace(Run(t, lib, mingw, "-print-file-name=lib"+name+".a"))
 		must(t, os.Symlink(found, filepath.Join(lib, name+".lib")))
 	}
+	lld := Tool(t, "lld-link-19", "lld-link")
+	Run(t, lib, lld, "/lib", "/MACHINE:X64", "/DEF:"+filepath.Join(sources, "math.def"), "/OUT:math.lib")
 	Run(t, lib, Tool(t, "clang-19", "clang"), "--target=x86_64-pc-windows-msvc", "-c", filepath.Join(sources, "runtime.c"))
 	for _, name := range []string{"libcmt", "msvcrt"} {
-		Run(t, lib, Tool(t, "lld-link-19", "lld-link"), "/lib", "/OUT:"+name+".lib", "runtime.o")
+		Run(t, lib, lld, "/lib", "/OUT:"+name+".lib", "runtime.o")
 	}
 	return []string{"WINEPATH=" + DOSPath(bin) + ";" + DOSPath(zig), "INCLUDE=" + DOSPath(include), "LIB=" + DOSPath(lib)}
 }

@@ -22,6 +22,12 @@ typedef long clock_t;
 typedef struct FILE FILE;
 
 EXTERN_C void exit(int);
+EXTERN_C double _j0(double);
+EXTERN_C double _j1(double);
+EXTERN_C double _jn(int, double);
+EXTERN_C double _y0(double);
+EXTERN_C double _y1(double);
+EXTERN_C double _yn(int, double);
 unsigned short _byteswap_ushort(unsigned short);
 unsigned long _byteswap_ulong(unsigned long);
 unsigned long long _byteswap_uint64(unsigned long long);

@@ -1,6 +1,7 @@
 // This stands in for the part of MSVC's C runtime that is linked into each DLL.
 // The rest is the Universal C Runtime, which wine has.
 #pragma comment(lib, "kernel32")
+#pragma comment(lib, "math")
 #pragma comment(lib, "ntdll")
 #pragma comment(lib, "ucrt")
 
