@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/cuthin/cuthin/internal/build/steps"
+	"github.com/cuthin/cuthin/internal/pack/wheel"
+	"github.com/cuthin/cuthin/internal/spool"
 	"github.com/cuthin/cuthin/internal/testkit"
 )
 
@@ -17,10 +19,31 @@ const backendTable = "[build-system]\nrequires = ['cuthin']\nbuild-backend = 'cu
 // backendLinks returns a folder with a wheel of cuthin. To be quick to pack, its program only starts the one under test.
 func backendLinks(t testing.TB) string {
 	t.Helper()
-	return filepath.Dir(wheelPack(t, "cuthin-0.1", "any", map[string][]byte{
-		"cuthin/__init__.py":             testkit.ReadFile(t, testkit.Path(t, "templates", "backend", "cuthin", "__init__.py")),
-		"cuthin-0.1.data/scripts/cuthin": []byte("#!/bin/sh\nexec " + steps.Quote(testkit.Cuthin(t)) + ` "$@"` + "\n"),
-	}))
+	scratch, err := spool.New()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer scratch.Close()
+	var sources []wheel.Source
+	for path, text := range map[string]string{
+		"cuthin/__init__.py":             string(testkit.ReadFile(t, testkit.Path(t, "templates", "backend", "cuthin", "__init__.py"))),
+		"cuthin-0.1.data/scripts/cuthin": "#!/bin/sh\nexec " + steps.Quote(testkit.Cuthin(t)) + ` "$@"` + "\n",
+	} {
+		content, err := wheel.Deflate(t.Context(), scratch, strings.NewReader(text))
+		if err != nil {
+			t.Fatal(err)
+		}
+		sources = append(sources, wheel.Source{Path: path, Content: content, Executable: true})
+	}
+	dir := t.TempDir()
+	packed, err := wheel.Pack(wheel.Project{Name: "cuthin", Version: "0.1"}, wheel.AnyPython("any"), sources)
+	if err == nil {
+		err = packed.Archive().WriteFile(t.Context(), filepath.Join(dir, packed.Name.String()))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return dir
 }
 
 // frontend runs pip, uv or Python in the project. No installer can ask an index, where cuthin would be a stranger's project.
@@ -130,7 +153,8 @@ func TestProjectTableBecomesMetadata(t *testing.T) {
 	t.Parallel()
 	p := newBuildProject(t, map[string]string{
 		"a.c":         "int a(void) { return 1; }",
-		"cuthin.toml": "arch = 80\n[[library]]\nname = 'a'\nsources = 'a.c'\nexports = 'a'\n",
+		"cuthin.toml": "arch = 80\n[[library]]\nname = 'a'\nsources = 'a.c'\nexports = 'a'\n[[program]]\nname = 'unbuilt'\nsources = 'bad.c'\n",
+		"bad.c":       "#error a wheel needs no program",
 		"README.md":   "# Blur\n",
 		"LICENSE":     "Terms\n",
 		"pyproject.toml": backendTable + `[project]

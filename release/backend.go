@@ -5,13 +5,13 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 
 	"github.com/cuthin/cuthin/bundle"
 	"github.com/cuthin/cuthin/internal/build/manifest"
 	"github.com/cuthin/cuthin/internal/build/python"
+	"github.com/cuthin/cuthin/internal/build/steps"
 	"github.com/cuthin/cuthin/internal/pack/wheel"
 	"github.com/cuthin/cuthin/internal/spool"
 )
@@ -33,10 +33,8 @@ func BuildWheel(ctx context.Context, opts Project, dir string, editable bool) (s
 	if err != nil {
 		return "", err
 	}
-	opts.DistDir = filepath.Join(filepath.Dir(m.Path), m.BuildDir, backendDir)
-	if filepath.IsAbs(m.BuildDir) {
-		opts.DistDir = filepath.Join(m.BuildDir, backendDir)
-	}
+	opts.DistDir = steps.Resolve(filepath.Dir(m.Path), filepath.Join(m.BuildDir, backendDir))
+	opts.onlyLibraries = true
 	p, err := openProject(ctx, opts, "", false)
 	if err != nil {
 		return "", err
@@ -110,7 +108,7 @@ func loadPackaging(ctx context.Context, opts Project) (*manifest.Manifest, *mani
 	for _, classifier := range classifiers {
 		if known != nil && !slices.Contains(known, classifier) {
 			return nil, nil, fmt.Errorf("%s: PyPI has no classifier %q; correct it or, if it is new, upgrade the package trove-classifiers",
-				path.Join(filepath.Dir(m.Path), manifest.PyprojectName), classifier)
+				filepath.Join(filepath.Dir(m.Path), manifest.PyprojectName), classifier)
 		}
 	}
 	return m, table, nil

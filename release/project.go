@@ -44,6 +44,8 @@ type Project struct {
 	Ran func(link.Event)
 
 	Observer bundle.Observer
+
+	onlyLibraries bool // leave out what no wheel holds
 }
 
 // A project is a manifest with its tools found and its commands planned.
@@ -72,6 +74,10 @@ func openProject(ctx context.Context, opts Project, target string, dryRun bool) 
 	m, err := manifest.LoadInto(cmp.Or(opts.Manifest, manifest.FileName), system, buildSubfolder(isCross(target), opts.Debug))
 	if err != nil {
 		return nil, err
+	}
+	if opts.onlyLibraries {
+		m.Programs = nil
+		m.OpenCL = nil
 	}
 	p := &project{Manifest: m, opts: opts, target: system, arm64: isCross(target), dryRun: dryRun}
 	for _, warning := range m.Warnings {

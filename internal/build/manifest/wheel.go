@@ -49,7 +49,8 @@ type Wheel struct {
 
 func (w *Wheel) check() error {
 	if w.Name == "" || w.Version == "" {
-		return errors.New(`a wheel needs a name and a version, as in name = "blur" and version = "1.0"`)
+		return errors.New(`a wheel needs a name and a version, as in name = "blur" and version = "1.0"; ` +
+			"give them here, or in the [project] table of " + PyprojectName)
 	}
 	return nil
 }
