@@ -87,6 +87,9 @@ func Corpus(ctx context.Context) error {
 	if err := installConda(ctx, "corpus/python-arm64", "--platform", "linux-aarch64", "python=3.12", "pip"); err != nil {
 		return err
 	}
+	if err := installConda(ctx, "corpus/apptainer", "apptainer=1.4.5"); err != nil {
+		return err
+	}
 	const archive = "node-llama-cpp-win-x64-cuda-3.21.1.tgz"
 	return install("corpus/llama", archive, func(dir string) error {
 		err := os.MkdirAll(dir, 0o777)
