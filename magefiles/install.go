@@ -21,6 +21,9 @@ var newestToolkit = []string{
 	"nvidia-nvjitlink-cu12==12.9.86",
 }
 
+// pythonBuildTools run in the interpreter of pytools, which has the rest of what they need.
+var pythonBuildTools = []string{"build==1.6.1", "pyproject-hooks==1.3.3", "nanobind==3.1.0", "trove-classifiers==2026.9.21.13"}
+
 // Tools installs what the tests use into the user's cache: three CUDA toolkits, sccache, patchelf and Python's packaging tools.
 func Tools(ctx context.Context) error {
 	for _, version := range []string{"12.9", "13.1"} {
@@ -38,7 +41,13 @@ func Tools(ctx context.Context) error {
 	if err := installConda(ctx, "pytools", "python=3.12", "pip", "uv", "wheel", "auditwheel=6.6", "ruff", "mypy", "jsonschema", "pybind11", "numpy", "scikit-build-core"); err != nil {
 		return err
 	}
-	if err := withPip(ctx, "toolkit-newest", "install", "--target", newestToolkit...); err != nil {
+	if err := installConda(ctx, "python-3.11", "python=3.11"); err != nil {
+		return err
+	}
+	if err := installWheels(ctx, "toolkit-newest", newestToolkit...); err != nil {
+		return err
+	}
+	if err := withPip(ctx, "pybuild", "install", "--target", pythonBuildTools...); err != nil {
 		return err
 	}
 	// conda-forge's uv is too old to pick variant wheels.
@@ -125,6 +134,13 @@ func install(name, contents string, fill func(dir string) error) error {
 		return err
 	}
 	return os.WriteFile(stamp, []byte(contents), 0o666)
+}
+
+// installWheels unpacks wheels as a build does that finds no toolkit and no conda.
+func installWheels(ctx context.Context, name string, requirements ...string) error {
+	return install(name, strings.Join(requirements, " "), func(dir string) error {
+		return toolkit.UnpackWheels(ctx, filepath.Join(dir, "..", "pytools", "bin", "python"), dir, requirements...)
+	})
 }
 
 func installConda(ctx context.Context, name string, specs ...string) error {
