@@ -142,9 +142,13 @@ func (t *thinned) checkLabel(job *pack.Job) error {
 	label := t.original.Image.Label
 	var all serve.Reach
 	for _, f := range t.Files.Files(0, "", "") {
-		if !f.Hidden {
-			all.Add(f.Decision.Reach)
+		if f.Hidden {
+			continue
 		}
+		if f.Decision.IsLost() {
+			return nil // the file's own refusal, which ends the job, says more
+		}
+		all.Add(f.Decision.Reach)
 	}
 	t.beforeStamps = label.Decides(all)
 	t.presumed = label.Presumed(all)
