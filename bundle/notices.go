@@ -1,6 +1,7 @@
 package bundle
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -61,15 +62,17 @@ func (r *run) tell() {
 	changedNVIDIAs := false
 	for _, f := range r.drafts[0].Files {
 		for _, notice := range f.Decision.Notices {
-			notice.Path = f.Input
-			once(notice)
+			if notice.Kind != thin.NoticeZeros {
+				notice.Path = f.Input
+				once(notice)
+			}
 		}
 		changedNVIDIAs = changedNVIDIAs || f.Decision.Changes() && pack.IsNVIDIAs(f.Decision.Name)
 	}
 	r.tellUnopened()
 	for _, d := range r.drafts {
 		r.tellLoose(d)
-		for _, notice := range d.Notices {
+		for _, notice := range slices.Concat(zerosNotices(d), d.Notices) {
 			once(notice)
 		}
 	}
@@ -81,6 +84,19 @@ func (r *run) tell() {
 		observer.say("", "note: NVIDIA's licence allows redistributing its libraries only unmodified; keep thinned copies of them for your own use, "+
 			"or exclude them with the pattern @nvidia")
 	}
+}
+
+// zerosNotices returns the notices of freed space that stays, each with the path of the output that holds it.
+func zerosNotices(d *pack.Draft) (notices []thin.Notice) {
+	for _, f := range d.Files {
+		for _, notice := range f.Notices {
+			if notice.Kind == thin.NoticeZeros {
+				notice.Path = cmp.Or(f.Output, f.Input)
+				notices = append(notices, notice)
+			}
+		}
+	}
+	return notices
 }
 
 func (r *run) hasCode() bool {

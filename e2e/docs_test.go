@@ -48,11 +48,7 @@ func TestDocsShowRealOutput(t *testing.T) {
 			}
 			for _, tr := range transcripts(t, readPage(t, page)) {
 				if strings.Contains(tr.command, "cuthin release") {
-					// TestReleaseExample runs this build, and holds that page to its output.
-					if !strings.Contains(readPage(t, "docs/building.md"), "$ cuthin release\n"+tr.output+"```") {
-						t.Errorf("docs/building.md does not show:\n%s", tr.output)
-					}
-					continue
+					continue // TestExampleShowsThePoint runs this build
 				}
 				var path []string
 				if strings.HasPrefix(tr.command, "nvcc") {

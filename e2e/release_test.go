@@ -20,6 +20,7 @@ type releaseJSON struct {
 		Variants []struct {
 			Name, Path, SHA256 string
 			Size               int
+			DeviceCode         int `json:"device_code"`
 			Serves             []string
 		}
 	}
@@ -43,19 +44,22 @@ func (p *buildProject) distFiles() (files []string) {
 	return files
 }
 
-func TestReleaseExample(t *testing.T) {
+func (p *buildProject) sizeOfSections(file string, names ...string) (size int) {
+	for _, s := range p.elf(file).Sections {
+		if slices.Contains(names, s.Name) {
+			size += int(s.Size)
+		}
+	}
+	return size
+}
+
+func TestRelease(t *testing.T) {
 	t.Parallel()
 	p := copyBuildProject(t, "small", "a", testkit.CUDA(t, "12.9"))
 	table := p.cuthin("release")
 	p.equal("files", p.distFiles(), []string{"SHA256SUMS", "blur_loader.h", "blur_loader.py", "fat/libblur.so",
 		"release.json", "sm_75/libblur.so", "sm_80/libblur.so", "sm_90/libblur.so"})
 	p.equal("files that sha256sum checked", strings.Count(testkit.Run(t, p.path("dist"), testkit.Tool(t, "sha256sum"), "-c", "SHA256SUMS"), ": OK"), 7)
-
-	// The manual's table, but for the sizes, which depend on the host compiler.
-	sizes := regexp.MustCompile(` +[\d.]+ .iB +\d+% +[\d.]+ .iB +| {2,}`)
-	if manual := testkit.ReadFile(t, testkit.Path(t, "docs", "building.md")); !strings.Contains(sizes.ReplaceAllString(string(manual), " "), sizes.ReplaceAllString(table, " ")) {
-		t.Errorf("docs/building.md does not show:\n%s", table)
-	}
 
 	variants := p.releaseRecord().Libraries[0].Variants
 	p.equal("the fat library's cubins", p.cubins("dist/fat/libblur.so"), []string{"sm_75", "sm_80", "sm_90"})
@@ -65,6 +69,7 @@ func TestReleaseExample(t *testing.T) {
 		p.equal(v.Name+": exports", p.exports("dist/"+v.Path), []string{"blur_error", "blur_image"})
 		p.equal(v.Name+": in the table", strings.Contains(table, "dist/"+v.Path), true)
 		p.equal(v.Name+": serves an RTX 4090", slices.Contains(v.Serves, "sm_89"), v.Name == "fat" || v.Name == "sm_80")
+		p.equal(v.Name+": device code", v.DeviceCode, p.sizeOfSections("dist/"+v.Path, ".nv_fatbin", "__nv_relfatbin"))
 		if v.Name != "fat" {
 			p.equal(v.Name+": cubins", p.cubins("dist/"+v.Path), []string{v.Name})
 			p.equal(v.Name+": smaller", v.Size < variants[0].Size, true)
@@ -164,6 +169,7 @@ func TestReleaseFromAnotherModule(t *testing.T) {
 	if r := p.try("init", "2 My Kernels"); r.Code != 1 || !strings.Contains(r.Stderr, "exists already") {
 		t.Errorf("a second init: %+v", r)
 	}
+	p.equal("the clone's path is relative", regexp.MustCompile(`=> "?\.\./`).MatchString(p.read("2 My Kernels/go.mod")), true)
 	p.dir, p.env = p.path("2 My Kernels"), []string{"MAGEFILE_CACHE=" + t.TempDir(), "GOFLAGS=", "GOWORK=off"}
 	if r := testkit.Try(t, p.dir, p.environ(), testkit.Tool(t, "go"), "tool", "mage", "release:thin", "-arch=sm_80,sm_90"); r.Code != 0 {
 		t.Fatalf("mage: %+v", r)

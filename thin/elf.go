@@ -37,6 +37,25 @@ func (p *planner) linkedELF(f *scan.File, change splice.Change) (*splice.Plan, e
 	return out, nil
 }
 
+// notePages notes a file whose large pages are why freed space stays in it, as on arm64.
+func (p *planner) notePages(f *scan.File, free []splice.Span) {
+	if f.ELF == nil {
+		return
+	}
+	page, err := f.ELF.PageSize()
+	if err != nil || page <= smallPage {
+		return
+	}
+	// The file's own tables may take their room from one more page.
+	inPartsOfPages := page
+	for _, s := range free {
+		inPartsOfPages += s.Size % page
+	}
+	if p.uncut <= int64(inPartsOfPages) {
+		p.largePage = int64(page)
+	}
+}
+
 func sizeOfSpans(spans []splice.Span) (size int64) {
 	for _, s := range spans {
 		size += int64(s.Size)

@@ -99,6 +99,7 @@ func (p *planner) linked(f *scan.File, bodies bodies) (*splice.Plan, error) {
 	out, err := p.rewrite(f, change)
 	if err == nil && change.Extra == nil {
 		p.uncut = p.freed - (f.Size - p.stripped - out.Size())
+		p.notePages(f, change.Free)
 	}
 	return out, err
 }

@@ -33,6 +33,8 @@ const (
 	NoticeLinkFirst NoticeKind = "link-first"
 	// NoticeStrip says that [Options.Strip] would save about Size bytes, over a fifth of the variant.
 	NoticeStrip NoticeKind = "strip"
+	// NoticeZeros says that Size bytes of freed space stay in the variant. It is about the output, and not the input.
+	NoticeZeros NoticeKind = "zeros"
 	// NoticeCompress says the same of [Options.Compress] with [fatbin.Zstd].
 	NoticeCompress NoticeKind = "compress"
 	// NoticeEmptied says that some fatbins had no code for the GPUs, and are now empty.
@@ -56,6 +58,7 @@ type tally struct {
 	frozen    int64
 	freed     int64
 	uncut     int64 // of freed, still in the file as zeros
+	largePage int64 // the size of a page, if that is why
 	stripped  int64 // symbols and debug sections that went
 
 	emptied   int            // fatbins that lose all their kernels
@@ -96,6 +99,23 @@ func (p *planner) count(d *draft) {
 const noticeable = 64 << 10
 
 func (t *tally) keepsZeros() bool { return t.uncut >= max(noticeable, t.freed/20) }
+
+// smallPage is the size of a page on x86-64.
+const smallPage = 4 << 10
+
+// zerosNotice says why freed space stays. For a variant that large pages keep from shrinking at all, a little is worth a line.
+func (t *tally) zerosNotice() []Notice {
+	why := "it lies in more pieces than this file has room to describe"
+	if t.largePage > 0 {
+		why = fmt.Sprintf("this file must suit pages of %v, and only whole pages can be cut out", phrase.Size(t.largePage))
+	}
+	nothingCut := t.largePage > 0 && t.uncut >= t.freed && t.freed >= smallPage
+	if !t.keepsZeros() && !nothingCut {
+		return nil
+	}
+	size := min(t.uncut, t.freed) // the stamp makes the file a little longer
+	return []Notice{{Kind: NoticeZeros, Size: size, Text: fmt.Sprintf("%v of freed space stays as zeros: %s", phrase.Size(size), why)}}
+}
 
 func (p *planner) notices(in *Input, changed bool) (notices []Notice) {
 	say := func(when bool, format string, args ...any) {
@@ -141,7 +161,7 @@ func (p *planner) notices(in *Input, changed bool) (notices []Notice) {
 	}
 	stranded(NoticeLinkFirst, p.needsLink)
 	say(p.frozen > 0, "%d bytes of other GPUs' code stay, because the host points into their fatbins", p.frozen)
-	say(p.keepsZeros(), "%s of freed space stays as zeros: it lies in more pieces than this file has room to describe", phrase.Size(p.uncut))
+	notices = append(notices, p.zerosNotice()...)
 	say(p.zstd, "zstd entries need the driver of CUDA 12.4 (550) or newer")
 	for _, why := range slices.Sorted(maps.Keys(p.leftAsPTX)) {
 		say(true, "the PTX of %d fatbin(s) was not precompiled: %s", p.leftAsPTX[why], why)

@@ -84,10 +84,10 @@ func (h *hole) measure(page uint64) {
 
 const minPage = 4096
 
-// pageSize returns the unit by which a segment can move in the file. Linkers
+// PageSize returns the unit by which a segment can move in the file. Linkers
 // often align segments to 2 MiB, but the loader needs only the largest page
 // that the machine can have, and the sections their own alignment.
-func (f *File) pageSize() (uint64, error) {
+func (f *File) PageSize() (uint64, error) {
 	page := uint64(minPage)
 	for _, p := range f.Progs {
 		if f.Machine() == elf.EM_AARCH64 && IsLoad(p) {
@@ -122,7 +122,7 @@ var ErrNoRoom = errors.New("it has to grow, and there is no room for another pro
 // chooseLayout returns the layout that makes the file smallest. Each hole costs
 // a program header, and more headers mean moving more of the head.
 func (f *File) chooseLayout(c splice.Change, fixed func(int) bool) (layout, error) {
-	page, err := f.pageSize()
+	page, err := f.PageSize()
 	if err != nil {
 		return layout{}, err
 	}
