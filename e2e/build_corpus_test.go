@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -39,19 +38,16 @@ func TestBuildLinksMathLibraries(t *testing.T) {
 	})
 }
 
-// buildForTiming is the example with more sources, and a CMake project that builds the same library.
+// buildForTiming is the example, and a CMake project that builds the same library.
 func buildForTiming(b *testing.B) *buildProject {
 	p := copyBuildProject(b, "example", "example", testkit.CUDA(b, "12.9"))
-	for i := range 4 {
-		p.write(fmt.Sprintf("src/copy%d.cu", i), strings.NewReplacer("blur_pass", fmt.Sprint("pass", i), "blur_image", fmt.Sprint("blur_image", i)).Replace(p.read("src/blur.cu")))
-	}
 	p.write("exports.map", "{ global: blur_*; local: *; };")
 	p.write("CMakeLists.txt", `cmake_minimum_required(VERSION 3.18)
 project(blur CXX CUDA)
 file(GLOB sources src/*.cu src/*.cpp)
 add_library(blur SHARED ${sources})
 target_include_directories(blur PRIVATE include ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
-set_target_properties(blur PROPERTIES CUDA_SEPARABLE_COMPILATION ON CUDA_ARCHITECTURES "75-real;80-real;90-real")
+set_target_properties(blur PROPERTIES CUDA_SEPARABLE_COMPILATION ON CUDA_ARCHITECTURES "75-real;80-real;86-real;89-real;90-real;100-real;120-real")
 target_link_options(blur PRIVATE "$<HOST_LINK:LINKER:--version-script=${CMAKE_SOURCE_DIR}/exports.map>")
 `)
 	return p

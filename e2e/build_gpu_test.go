@@ -34,8 +34,9 @@ func TestBuildExampleOnGPU(t *testing.T) {
 	p, gpu, older := buildOnGPU(t, "example")
 	t.Log(p.cuthin("release", "--arch", "native,"+older))
 	demo := p.cc("demo.c", "-Iinclude")
+	const allRight = ": 38715 of 38715 pixels are right\n"
 	for _, variant := range []string{gpu, "fat"} {
-		p.equal(variant, p.run(demo, "dist/"+variant+"/libblur.so"), "3015 of 3015 pixels are right\n")
+		p.equal(variant, p.run(demo, "dist/"+variant+"/libblur.so"), "blur"+allRight+"sort"+allRight+"sort_16"+allRight+"sums"+allRight)
 	}
 	r := testkit.Try(t, p.dir, nil, demo, "dist/"+older+"/libblur.so")
 	if t.Log(older, r.Stdout); r.Code != 3 || !strings.HasPrefix(r.Stdout, "CUDA error ") {

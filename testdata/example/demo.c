@@ -1,52 +1,78 @@
-/* Opens one variant of libblur, blurs an image on the GPU, and checks it on the CPU.
+/* Opens one variant of libblur, runs each of its functions on the GPU, and checks them on the CPU.
 
      cc demo.c -Iinclude -ldl -o demo && ./demo dist/sm_90/libblur.so
 
-   Exits 0 if the answer is right, 1 if it is wrong, 2 if the library does not
+   Exits 0 if the answers are right, 1 if one is wrong, 2 if the library does not
    open, and 3 on a CUDA error. */
 #include <dlfcn.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "blur.h"
 
-enum { WIDTH = 67, HEIGHT = 45, RADIUS = 2 };
-static float in[HEIGHT][WIDTH], out[HEIGHT][WIDTH];
+/* The pixels are small whole numbers, so every sum is exact. There are enough of them for several blocks of threads. */
+enum { WIDTH = 267, HEIGHT = 145, COUNT = WIDTH * HEIGHT, RADIUS = 2 };
+static float in[COUNT], out[COUNT], want[COUNT];
+static void *library;
+
+static void *find(const char *name) {
+  void *function = dlsym(library, name);
+  if (!function) {
+    fprintf(stderr, "%s\n", dlerror());
+    exit(2);
+  }
+  return function;
+}
+
+#define LIBRARY(name) ((__typeof__(name) *)find(#name))
+
+/* Compares out with want, and returns how many differ. */
+static int check(const char *what, int code) {
+  if (code != 0) {
+    printf("CUDA error %d: %s\n", code, LIBRARY(blur_error)(code));
+    exit(3);
+  }
+  int wrong = 0;
+  for (int i = 0; i < COUNT; i++) wrong += out[i] != want[i];
+  printf("%s: %d of %d pixels are right\n", what, COUNT - wrong, COUNT);
+  return wrong;
+}
 
 static int clamp(int i, int size) { return i < 0 ? 0 : i >= size ? size - 1 : i; }
 
-static float expected(int x, int y) {
+static float blurred(int x, int y) {
   static const float weights[] = {1, 4, 6, 4, 1};
   float sum = 0;
   for (int j = -RADIUS; j <= RADIUS; j++)
     for (int i = -RADIUS; i <= RADIUS; i++)
-      sum += weights[j + RADIUS] * weights[i + RADIUS] * in[clamp(y + j, HEIGHT)][clamp(x + i, WIDTH)];
+      sum += weights[j + RADIUS] * weights[i + RADIUS] * in[clamp(y + j, HEIGHT) * WIDTH + clamp(x + i, WIDTH)];
   return sum / 256;
 }
 
+static int darker(const void *a, const void *b) { return (int)(*(const float *)a - *(const float *)b); }
+
 int main(int argc, char **argv) {
-  void *library = argc == 2 ? dlopen(argv[1], RTLD_NOW) : NULL;
+  library = argc == 2 ? dlopen(argv[1], RTLD_NOW) : NULL;
   if (!library) {
     fprintf(stderr, "%s\n", argc == 2 ? dlerror() : "usage: demo LIBRARY");
     return 2;
   }
-  __typeof__(blur_image) *image = (__typeof__(blur_image) *)dlsym(library, "blur_image");
-  __typeof__(blur_error) *error = (__typeof__(blur_error) *)dlsym(library, "blur_error");
-  if (!image || !error) {
-    fprintf(stderr, "%s is not libblur\n", argv[1]);
-    return 2;
-  }
+  for (int i = 0; i < COUNT; i++) in[i] = (i % WIDTH * 31 + i / WIDTH * 17) % 256;
 
-  for (int y = 0; y < HEIGHT; y++)
-    for (int x = 0; x < WIDTH; x++) in[y][x] = (x * 31 + y * 17) % 256;
-  int code = image(&in[0][0], &out[0][0], WIDTH, HEIGHT, RADIUS);
-  if (code != 0) {
-    printf("CUDA error %d: %s\n", code, error(code));
-    return 3;
-  }
-  /* Small whole numbers over powers of two: every sum is exact. */
-  int wrong = 0;
-  for (int y = 0; y < HEIGHT; y++)
-    for (int x = 0; x < WIDTH; x++) wrong += out[y][x] != expected(x, y);
-  printf("%d of %d pixels are right\n", WIDTH * HEIGHT - wrong, WIDTH * HEIGHT);
+  for (int i = 0; i < COUNT; i++) want[i] = blurred(i % WIDTH, i / WIDTH);
+  int wrong = check("blur", LIBRARY(blur_image)(in, out, WIDTH, HEIGHT, RADIUS));
+
+  for (int i = 0; i < COUNT; i++) want[i] = in[i];
+  qsort(want, COUNT, sizeof *want, darker);
+  wrong += check("sort", LIBRARY(blur_sort)(in, out, COUNT));
+
+  static uint16_t in_16[COUNT], out_16[COUNT];
+  for (int i = 0; i < COUNT; i++) in_16[i] = in[i] * 257;
+  int code = LIBRARY(blur_sort_16)(in_16, out_16, COUNT);
+  for (int i = 0; i < COUNT; i++) out[i] = out_16[i] / 257.0f;
+  wrong += check("sort_16", code);
+
+  for (int i = 0; i < COUNT; i++) want[i] = in[i] + (i > 0 ? want[i - 1] : 0);
+  wrong += check("sums", LIBRARY(blur_running_sums)(in, out, COUNT));
   return wrong != 0;
 }
