@@ -100,7 +100,9 @@ func TestWhatWillNotPassIsNotTriedAgain(t *testing.T) {
 		"check the name and the tag": busy(404, ""),
 		"docker login":               busy(403, ""),
 		"asks for a wait of 6h0m0s":  busy(429, "21600"),
-		"stopped after 10 redirects": func(w http.ResponseWriter, request *http.Request) { http.Redirect(w, request, request.URL.Path, 307) },
+		"stopped after 10 redirects": func(w http.ResponseWriter, request *http.Request) {
+			http.Redirect(w, request, request.URL.Path, http.StatusTemporaryRedirect)
+		},
 	} {
 		r := newRig(t)
 		r.serveFaulty("GET manifests", 1000, fault)
