@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"golang.org/x/mod/module"
+	gomodule "golang.org/x/mod/module"
 	"golang.org/x/mod/zip"
 
 	"github.com/cuthin/cuthin/internal/testkit"
@@ -17,7 +17,7 @@ import (
 // The program is installed by version, from a module proxy in a folder. That compiles all of it again.
 func TestInitNamesTheInstalledVersion(t *testing.T) {
 	t.Parallel()
-	own := module.Version{Path: "github.com/cuthin/cuthin", Version: "v0.99.0"}
+	own := gomodule.Version{Path: "github.com/cuthin/cuthin", Version: "v0.99.0"}
 	p := &buildProject{TB: t, dir: t.TempDir()}
 	listed := "proxy/" + own.Path + "/@v/"
 	p.write(listed+"list", own.Version+"\n")

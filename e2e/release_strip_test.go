@@ -60,6 +60,19 @@ func TestReleaseStripsIntoSymbols(t *testing.T) {
 	}
 }
 
+func TestBuildStripsPrograms(t *testing.T) {
+	t.Parallel()
+	p := newBuildProject(t, map[string]string{
+		"cuthin.toml": "arch = 'sm_80'\nstrip = true\n[[program]]\nname = 'tool'\nsources = 'host.c'\nc_flags = '-g'",
+		"host.c":      hiddenFunction + "int main(void) { return tiny_host() - 7; }",
+	})
+	p.build()
+	wantStripped(t, p.path("dist/fat/tool"))
+	p.equal("gdb finds the symbols", p.gdbKnowsHidden("dist/fat/tool"), true)
+	p.write("copy", p.read("dist/fat/tool"))
+	p.equal("and those of a copy", p.gdbKnowsHidden("copy", "-iex", "set debug-file-directory "+p.path("dist/symbols")), true)
+}
+
 func TestBuildDropsOnlyWhatIsUnused(t *testing.T) {
 	t.Parallel()
 	files := buildTiny("", "")
