@@ -1,6 +1,7 @@
 package bundle
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/cuthin/cuthin/internal/pack/wheel"
@@ -34,7 +35,7 @@ func (w *wheeler) layOutFat(f *family) (fat *wheel.Wheel, remark string, err err
 		return nil, remark, err
 	}
 	if size := fat.Archive().Size(); w.MaxSize != 0 && size > w.MaxSize {
-		remark = "the fat wheel is left out, since its " + phrase.Size(size).String() + " are over the limit; only the GPUs that have a wheel are served"
+		remark = fmt.Sprintf("the fat wheel is left out, since its %v are over the limit", phrase.Size(size))
 		return nil, remark, nil
 	}
 	if extra := f.input.Extra(wheel.FatMark); extra != wheel.FatMark {

@@ -97,7 +97,8 @@ func noteReach(job *pack.Job) {
 // advised returns the wheels, as a guard or a stand-in lists them.
 func (f *family) advised() (wheels []templates.LoaderVariant) {
 	for _, gpu := range f.gpus {
-		wheels = append(wheels, templates.LoaderVariant{Path: f.input.Advice(f.style, wheel.Mark(gpu)), Arch: gpu, Serves: f.served[gpu].Has})
+		advice := f.input.Advice(f.style, wheel.Mark(gpu))
+		wheels = append(wheels, templates.LoaderVariant{Path: advice, Arch: gpu, Serves: f.served[gpu].Has})
 	}
 	return wheels
 }
@@ -141,7 +142,8 @@ func (w *wheeler) tellUnguarded(s split) {
 	switch {
 	case w.NoGuard:
 	case len(modules) > 0:
-		w.Observer.say(s.in.Path, "importing %s will not check the GPU, since Python takes no source file for it; %s", phrase.Name(modules[0])+more(len(modules)-1), advice)
+		names := phrase.Name(modules[0]) + more(len(modules)-1)
+		w.Observer.say(s.in.Path, "importing %s will not check the GPU, for want of a source file; %s", names, advice)
 	case !hasOthers:
 		w.Observer.say(s.in.Path, "no import will check the GPU, since there is no Python package in it; %s", advice)
 	}

@@ -141,7 +141,8 @@ func (d *Derived) judgeAdvice() error {
 	if d.style == "" && d.oldGuard.Project != "" {
 		origin.Project, origin.Version, style = d.oldGuard.Project, d.oldGuard.Version, Style(d.oldGuard.Style)
 	}
-	if _, err := ParseStyle(g.Style); err != nil || g.Style != string(style) || g.Project != origin.Project || g.Version != origin.Version {
+	_, err := ParseStyle(g.Style)
+	if err != nil || g.Style != string(style) || g.Project != origin.Project || g.Version != origin.Version {
 		return fmt.Errorf("it guards %q %q in the style %q, and not this wheel", g.Project, g.Version, g.Style)
 	}
 	for _, advised := range g.Wheels {

@@ -32,11 +32,12 @@ func importable(wheels ...*Wheel) map[string]importName {
 	for _, w := range wheels {
 		for _, f := range w.Files {
 			m := moduleFile.FindStringSubmatch(sitePrefix.ReplaceAllString(f.Name, ""))
-			if m == nil || m[2] == ".so" && strings.HasPrefix(path.Base(m[1]), "lib") || isGuard(f) || strings.Contains(m[1], "__pycache__/") {
+			if m == nil || isGuard(f) || strings.Contains(m[1], "__pycache__/") {
 				continue
 			}
 			name, isPackage := strings.CutSuffix(m[1], "/__init__")
-			if isPackage && declaresNamespace(f) {
+			isLibrary := m[2] == ".so" && strings.HasPrefix(path.Base(m[1]), "lib")
+			if isLibrary || isPackage && declaresNamespace(f) {
 				continue
 			}
 			found := modules[name]

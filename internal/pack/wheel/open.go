@@ -11,7 +11,6 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/cuthin/cuthin/internal/pack"
 	"github.com/cuthin/cuthin/internal/pack/records"
 	"github.com/cuthin/cuthin/internal/pack/zip"
 	"github.com/cuthin/cuthin/internal/phrase"
@@ -204,13 +203,7 @@ func (w *Wheel) readInfo(name string) ([]byte, error) {
 	if i < 0 {
 		return nil, fmt.Errorf("%s: is missing; %s", name, rebuild)
 	}
-	f := w.Files[i]
-	if f.Size > pack.MaxText {
-		return nil, fmt.Errorf("%s: claims to inflate to %d bytes, and the limit for metadata is %d MiB", name, f.Size, pack.MaxText>>20)
-	}
-	r := f.Open()
-	defer r.Close()
-	data, err := io.ReadAll(r)
+	data, err := readText(w.Files[i])
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}

@@ -1,4 +1,4 @@
-// Package wheel handles Python's wheel format. It knows nothing of CUDA.
+// Package wheel handles Python's wheel format.
 //
 // A wheel is a ZIP archive that states its project and version in four places,
 // which installers expect to agree:
