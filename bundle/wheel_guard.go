@@ -44,8 +44,10 @@ func (w *wheeler) familyOf(input *wheel.Wheel, drafts []*pack.Draft) (*family, e
 		f.earlier = &guard
 		lostBefore = stamp.Where(guard.Lost)
 	}
-	// Only the guard knows what a file with no stamp has lost.
-	if again := lostBefore.And(stamp.SetOf(w.Thin.Targets.GPUs()...)); !again.Empty() && !w.Thin.Targets.IsAll() {
+	// Only the guard knows what a file with no stamp has lost. The driver reports one with a stamp, by its name.
+	again := lostBefore.And(stamp.SetOf(w.Thin.Targets.GPUs()...))
+	isReported := slices.ContainsFunc(drafts[0].Files, func(file pack.DraftFile) bool { return file.Decision.IsLost() })
+	if !again.Empty() && !isReported && !w.Thin.Targets.IsAll() {
 		return nil, fmt.Errorf("%s lost kernels in an earlier run, as its guard says; start again from the original", phrase.And(again.GPUs()))
 	}
 
@@ -53,6 +55,7 @@ func (w *wheeler) familyOf(input *wheel.Wheel, drafts []*pack.Draft) (*family, e
 	for _, d := range drafts {
 		f.gpus = append(f.gpus, gpuOf(d))
 		reach[gpuOf(d)] = d.Reach()
+		f.lost[gpuOf(d)] = wheel.LostIn(d).Or(lostBefore)
 	}
 	purpose := serve.PurposeOf(f.gpus, func(own fatbin.Arch) serve.Reach { return reach[own] }, nil)
 	for _, own := range f.gpus {
@@ -60,7 +63,6 @@ func (w *wheeler) familyOf(input *wheel.Wheel, drafts []*pack.Draft) (*family, e
 		if w.Serves != nil {
 			serves = func(user fatbin.Arch) bool { return w.Serves(own, user) }
 		}
-		f.lost[own] = reach[own].Lost.Or(lostBefore)
 		f.served[own] = stamp.Where(serves).Without(f.lost[own])
 		// The fat wheel gives a GPU back whatever thinning took.
 		f.served[fatGPU] = f.served[fatGPU].Or(f.served[own]).Or(f.lost[own])
@@ -72,7 +74,7 @@ func (w *wheeler) familyOf(input *wheel.Wheel, drafts []*pack.Draft) (*family, e
 	return f, nil
 }
 
-// noteReach has a job's decisions also say whom each input file serves, and who loses a file that is removed.
+// noteReach has a job's decisions also say whom each input file serves.
 func noteReach(job *pack.Job) {
 	decide := job.Decide
 	job.Decide = func(ctx context.Context, m *pack.Member, contents io.ReaderAt) *pack.Decision {
@@ -85,11 +87,6 @@ func noteReach(job *pack.Job) {
 			return pack.Failed(m, err)
 		}
 		d.Reach = serve.Of(found)
-		for i, v := range d.Versions {
-			if v.Removed {
-				d.Versions[i].Reach.Lost = d.Reach.Runs()
-			}
-		}
 		return d
 	}
 }

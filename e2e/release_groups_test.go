@@ -47,7 +47,7 @@ func TestReleaseOfAGroupThatOnlyPTXReaches(t *testing.T) {
 	p.write("hopper.cu", shared+"extern \"C\" void tiny_hopper(int *p) { fill<<<1, 1>>>(p); }")
 	wheelWant(t, "the notices", p.said("release", "--wheels"), "only the fat variant of tiny has a group's code for sm_90;")
 	wheelWant(t, "the advice for sm_90", p.adviceFor("90"), `run: pip install "tiny[fat]==1"`)
-	wheelWant(t, "the advice for sm_120", p.adviceFor("120"), `run: pip install "tiny[sm80]==1"`)
+	wheelWant(t, "the advice for sm_86", p.adviceFor("86"), `run: pip install "tiny[sm80]==1"`)
 }
 
 func TestBuildExplainsTwoDeviceRuntimes(t *testing.T) {

@@ -130,6 +130,18 @@ func TestTheGuardKnowsWhatFilesWithNoStampLost(t *testing.T) {
 	}
 }
 
+func TestTheGuardStopsAGPUWhoseLooseCubinWasRemoved(t *testing.T) {
+	t.Parallel()
+	input := wheelEdit(t, guardDemo(t, nil), func(tree string) {
+		cubins := testkit.Path(t, "testdata", "bin", "scale.fatbin")
+		testkit.Run(t, filepath.Join(tree, "demo"), testkit.CUDATool(t, "cuobjdump"), "-xelf", "all", cubins)
+	})
+	thinned := wheelThin(t, nil, input, "--arch", "80", "--loose").Wheels[0].Output
+	testkit.Run(t, "", testkit.Cuthin(t), "verify", input, thinned, "--arch", "80")
+	got := testkit.Try(t, wheelUnpack(t, thinned), []string{"CUTHIN_ARCH=86"}, testkit.PyTool(t, "python"), "-c", "import demo")
+	wheelWant(t, "the import", got.Stderr, "lacks kernels for sm_86")
+}
+
 func TestTheFatWheelOfTheNameStyle(t *testing.T) {
 	t.Parallel()
 	input := wheelEdit(t, guardDemo(t, nil), func(tree string) {

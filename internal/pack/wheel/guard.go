@@ -130,7 +130,7 @@ func withLastLine(source []byte, line string) []byte {
 // readText returns all of a small file.
 func readText(f zip.Entry) ([]byte, error) {
 	if f.Size > pack.MaxText {
-		return nil, fmt.Errorf("claims to inflate to %d bytes, and the limit for a text is %d MiB", f.Size, pack.MaxText>>20)
+		return nil, fmt.Errorf("claims to inflate to %d bytes, and the limit for metadata is %d MiB", f.Size, pack.MaxText>>20)
 	}
 	r := f.Open()
 	defer r.Close()

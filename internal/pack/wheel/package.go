@@ -127,6 +127,17 @@ func (s *Split) Fill(job *pack.Job, d *pack.Draft, w *Wheel) {
 	s.Archives[d] = archive
 }
 
+// LostIn returns the GPUs that lack kernels in a draft, whether a file was thinned or removed.
+func LostIn(d *pack.Draft) stamp.Set {
+	lost := d.Reach().Lost
+	for _, f := range d.Files {
+		if f.Removed {
+			lost = lost.Or(f.Decision.Reach.Runs())
+		}
+	}
+	return lost
+}
+
 // evidence returns the walks of the input and of one new wheel, as that is stored.
 func (s *Split) evidence(d *pack.Draft, archive *Archive) (before, after pack.Walk) {
 	derive := sync.OnceValues(func() (*Derived, error) {
@@ -138,7 +149,7 @@ func (s *Split) evidence(d *pack.Draft, archive *Archive) (before, after pack.Wa
 		if err != nil {
 			return nil, err
 		}
-		return derived, derived.CheckLost(d.Reach().Lost, stamp.Set{})
+		return derived, derived.CheckLost(LostIn(d), stamp.Set{})
 	})
 	before = func(ctx context.Context, visit func(*pack.Member) error) error {
 		derived, err := derive()
