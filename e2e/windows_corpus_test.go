@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,12 +14,11 @@ import (
 	"github.com/cuthin/cuthin/internal/testkit"
 )
 
-// call loads a DLL under wine, with NVIDIA's own runtime at hand, and returns what each function returns.
+// call loads a DLL under wine, and returns what each function returns.
 func (p *windowsProject) call(dll string, functions ...string) []string {
 	p.Helper()
 	if _, err := os.Stat(p.path("call.exe")); err != nil {
 		p.run(testkit.Tool(p, "x86_64-w64-mingw32-gcc"), testkit.Path(p, "testdata", "windows", "call.c"), "-o", "call.exe")
-		p.write("cudart64_13.dll", string(testkit.ReadFile(p, filepath.Join(p.cuda, "bin", "x86_64", "cudart64_13.dll"))))
 	}
 	printed := p.wine.Run(p, p.dir, "./call.exe", append([]string{testkit.DOSPath(p.path(dll))[2:]}, functions...)...)
 	return strings.Split(strings.TrimSuffix(printed, "\n"), "\n")
@@ -46,12 +44,13 @@ func TestWindowsReleaseUnderWine(t *testing.T) {
 	t.Parallel()
 	p := newWindowsProject(t, windowsLibraries())
 	p.cuthin("release")
-	for _, dll := range []string{"linked.dll", "whole.dll"} {
+	// Wine has no driver. The static runtime knows its version, and a launch gives cudaErrorInsufficientDriver.
+	// CUDA 13's cudart.lib looks for the runtime itself in the driver, and gives cudaErrorNotSupported.
+	for dll, answers := range map[string][]string{"linked.dll": {"13000", "35"}, "whole.dll": {"0", "801"}} {
 		for variant, archs := range map[string][]string{"fat": {"sm_80", "sm_90"}, "sm_80": {"sm_80"}, "sm_90": {"sm_90"}} {
 			file := "dist/" + variant + "/" + dll
 			p.equal(file+"'s cubins", p.cubins(registeredFatbin(t, p.path(file))), archs)
-			// The runtime registers the kernels, and then finds no driver: cudaErrorInsufficientDriver.
-			p.equal(file+" under wine", p.call(file, "runtime", "run"), []string{"13000", "35"})
+			p.equal(file+" under wine", p.call(file, "runtime", "run"), answers)
 		}
 		p.cuthin("verify", "dist/fat/"+dll, "dist/sm_90/"+dll, "--arch", "sm_90")
 	}
