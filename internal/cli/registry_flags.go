@@ -1,6 +1,13 @@
 package cli
 
-import "github.com/cuthin/cuthin/bundle"
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/cuthin/cuthin/bundle"
+	"github.com/cuthin/cuthin/internal/registry"
+)
 
 // RegistryFlags are the choices of every command that takes an image.
 type RegistryFlags struct {
@@ -17,4 +24,18 @@ func (f RegistryFlags) registries(c *Console) bundle.RegistryOptions {
 		CAFiles: f.CAFile, Insecure: f.InsecureRegistry, Allowed: f.AllowHost,
 		Retrying: func(sentence string) { c.Notice("%s", sentence) },
 	}
+}
+
+// withRegistryFlag adds to a refusal the flag that would lift it, if any would.
+func withRegistryFlag(err error) error {
+	e, ok := errors.AsType[*registry.OptionError](err)
+	switch {
+	case !ok:
+		return err
+	case e.Option == "CAFiles":
+		return fmt.Errorf("%w, with --ca-file FILE", err)
+	case e.Option == "Allowed":
+		return fmt.Errorf("%w, with --allow-host %s, or with --insecure-registry %[2]s if it has no HTTPS", err, e.Host)
+	}
+	return fmt.Errorf("%w, with --insecure-registry %s", err, cmp.Or(e.Host, "HOST"))
 }

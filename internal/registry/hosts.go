@@ -107,8 +107,8 @@ func (s *server) unalias(request *http.Request) {
 }
 
 func refuseAddress(host string) error {
-	return advisef("the registry points to %s, a private address, for its tokens or its data; if that is as it should be, "+
-		"add --allow-host %[1]s, or --insecure-registry %[1]s if it has no HTTPS", host)
+	return needs("Allowed", host, "the registry points to %s, a private address, for its tokens or its data; "+
+		"if that is as it should be, allow that host", host)
 }
 
 // numericHost matches an IPv4 address in any spelling that a resolver takes.

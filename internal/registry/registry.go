@@ -80,6 +80,18 @@ func (e advisedError) Unwrap() error { return e.error }
 
 func advisef(format string, args ...any) error { return advisedError{fmt.Errorf(format, args...)} }
 
+// An OptionError is a refusal that a field of [Options] would lift. Host is empty if it is not known.
+type OptionError struct {
+	error
+	Option, Host string
+}
+
+func (e *OptionError) Unwrap() error { return e.error }
+
+func needs(option, host, format string, args ...any) error {
+	return &OptionError{advisef(format, args...), option, host}
+}
+
 // An Error is a failure to reach a registry, with its remedy.
 // It matches [fs.ErrNotExist] if the registry has no such thing.
 type Error struct {
@@ -118,8 +130,9 @@ func explain(err error) error {
 	case refused != nil:
 		err, remedy = refuseAddress(refused[1]), ""
 	case refusedScheme.MatchString(err.Error()):
-		err = errors.New("the registry's token server is reached over plain HTTP, which would show the password to the network")
-		remedy = "; if you trust the network, name that server with --insecure-registry"
+		err = needs("Insecure", "", "the registry's token server is reached over plain HTTP, which would show the password "+
+			"to the network; if you trust the network, name that server as insecure")
+		remedy = ""
 	case errors.As(err, new(advisedError)):
 		remedy = ""
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:

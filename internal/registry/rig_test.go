@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -68,6 +69,9 @@ func (r *rig) must(err error) {
 // fails requires an error with some words.
 func (r *rig) fails(err error, words ...string) {
 	r.Helper()
+	if e, ok := errors.AsType[*OptionError](err); ok {
+		err = fmt.Errorf("%w: %s %s", err, e.Option, e.Host)
+	}
 	for _, word := range words {
 		if err == nil || !strings.Contains(err.Error(), word) {
 			r.Fatalf("the error is %v, want one with %q", err, word)

@@ -93,8 +93,8 @@ func (s *server) send(request *http.Request, attempt *attempt, w *watchdog) (*ht
 	}
 	host := request.URL.Host
 	if request.URL.Scheme != "https" && !s.mayBePlain(host) {
-		return nil, advisef("plain HTTP is not used for %s, since anyone on the network could read it; "+
-			"if you trust the network, add --insecure-registry %[1]s", host)
+		return nil, needs("Insecure", host, "plain HTTP is not used for %s, since anyone on the network could read it; "+
+			"if you trust the network, name that host as insecure", host)
 	}
 	if busy := attempt.turnedAway.Load(); busy != nil && request.Method == http.MethodPost {
 		return nil, busy
@@ -125,11 +125,11 @@ func (s *server) classify(to *url.URL, w *watchdog, err error) error {
 	lookup, _ := errors.AsType[*net.DNSError](err)
 	switch {
 	case errors.As(err, new(*tls.CertificateVerificationError)):
-		return advisef("%w; to trust the authority that signed it, add --ca-file FILE", err)
+		return needs("CAFiles", to.Host, "%w; name the file of the authority that signed it", err)
 	case errors.As(err, new(tls.RecordHeaderError)) && s.mayBePlain(to.Host):
 		return err
 	case errors.As(err, new(tls.RecordHeaderError)):
-		return advisef("%s does not speak HTTPS; if you trust the network, add --insecure-registry %[1]s", to.Host)
+		return needs("Insecure", to.Host, "%s does not speak HTTPS; if you trust the network, name that host as insecure", to.Host)
 	case strings.Contains(err.Error(), "remote error: tls:") && !s.answered.Load():
 		return advisef("%w; if it wants a client certificate, put that in certs.d/%s", err, to.Host)
 	case lookup != nil && lookup.IsNotFound && !s.answered.Load():

@@ -35,8 +35,8 @@ func TestPlainHTTPIsForLoopbackAndNamedHosts(t *testing.T) {
 				return
 			}
 			r.opts = Options{Insecure: []string{"other:5000", hostname(host) + ":5001"}, Allowed: []string{host}}
-			r.fails(r.push(host), "--insecure-registry "+host)
-			r.fails(r.pull(host), "--insecure-registry "+host)
+			r.fails(r.push(host), "Insecure "+host)
+			r.fails(r.pull(host), "Insecure "+host)
 			if requests.Load() > 0 {
 				t.Error("it spoke plain HTTP")
 			}
@@ -77,10 +77,10 @@ func (r *rig) pointers(to string) map[string]http.HandlerFunc {
 
 func TestAnotherHostIsUsedOnlyIfItIsSafeOrNamed(t *testing.T) {
 	for _, c := range []struct{ scheme, host, flag string }{
-		{"https", "127.0.0.1:8443", "--allow-host 127.0.0.1"},
-		{"http", "10.1.2.3:9000", "--insecure-registry"},
-		{"http", "store.example.com:9000", "--insecure-registry"},
-		{"http", "example.com:80", "--insecure-registry"},
+		{"https", "127.0.0.1:8443", "Allowed 127.0.0.1"},
+		{"http", "10.1.2.3:9000", "Insecure"},
+		{"http", "store.example.com:9000", "Insecure"},
+		{"http", "example.com:80", "Insecure"},
 	} {
 		for way := range new(rig).pointers("") {
 			t.Run(c.host+" "+way, func(t *testing.T) {
@@ -128,7 +128,7 @@ func TestAnotherHostIsUsedOnlyIfItIsSafeOrNamed(t *testing.T) {
 func TestCertificates(t *testing.T) {
 	r := newRig(t)
 	certificate := r.serveTLS(secure, r.registry.ServeHTTP)
-	r.fails(r.push(secure), "unknown authority", "--ca-file")
+	r.fails(r.push(secure), "unknown authority", "CAFiles")
 
 	block, _ := pem.Decode([]byte(certificate))
 	for _, saved := range []string{certificate, "\ufeff" + strings.ReplaceAll(certificate, "\n", "\r\n"), string(block.Bytes)} {

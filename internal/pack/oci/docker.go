@@ -57,7 +57,7 @@ func formatNotice(roots []*Node) string {
 		}
 		const loss = "; podman then ignores HEALTHCHECK, SHELL and ONBUILD, and a service that takes only Docker's format refuses the image; "
 		if n.Image.hasZstd() {
-			return "changed from Docker's format to OCI's, since only that has zstd layers" + loss + "--layer-compression gzip keeps the format"
+			return "changed from Docker's format to OCI's, since only that has zstd layers" + loss + "gzip layers keep the format"
 		}
 		return "changed from Docker's format to OCI's, since the readers of a layout take no other" + loss + "docker:// and docker-archive: keep the format"
 	}
