@@ -51,8 +51,8 @@ func librarySources(t *testing.T) []string {
 
 func TestOnlyTheFrontEndsPrintOrNameFlags(t *testing.T) {
 	t.Parallel()
-	// Compilers and linkers have these too.
-	shared := []string{"--version", "--help", "--verbose", "--target", "--debug", "--generate-code", "--output-file", "--options-file", "--prefix"}
+	// Compilers, linkers and pip have these too.
+	shared := []string{"--version", "--help", "--verbose", "--target", "--debug", "--generate-code", "--output-file", "--options-file", "--prefix", "--python"}
 	var flags []string
 	for _, c := range allCommands(t) {
 		for _, f := range c.Flags {
