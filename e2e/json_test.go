@@ -13,6 +13,19 @@ import (
 	"github.com/cuthin/cuthin/internal/testkit"
 )
 
+// sampleWheel returns the wheel of a project called a, and leaves its files in the folder wheel.
+func (r folderRig) sampleWheel() string {
+	r.write("wheel/a/libsample.so", r.fixture("libsample.so"))
+	r.write("wheel/a-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: a\nVersion: 1\n")
+	r.write("wheel/a-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: py3-none-linux_x86_64\n")
+	r.write("wheel/a-1.dist-info/RECORD", r.record("wheel", "a/libsample.so", "a-1.dist-info/METADATA", "a-1.dist-info/WHEEL")+"a-1.dist-info/RECORD,,\r\n")
+	var wheel bytes.Buffer
+	archive := zip.NewWriter(&wheel)
+	r.must(archive.AddFS(os.DirFS(r.path("wheel"))))
+	r.must(archive.Close())
+	return wheel.String()
+}
+
 // A new command fails here until it has a line.
 func TestEveryCommandPrintsJSON(t *testing.T) {
 	t.Parallel()
@@ -46,15 +59,7 @@ func TestEveryCommandPrintsJSON(t *testing.T) {
 	r.write("project/t.c", "int main(void) {}")
 	r.write("project/a.cu", `__global__ void k() {} extern "C" void a() { k<<<1, 1>>>(); }`)
 	env := []string{"CUDA_HOME=" + testkit.CUDA(t, "12.9")}
-	r.write("wheel/a/libsample.so", r.fixture("libsample.so"))
-	r.write("wheel/a-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: a\nVersion: 1\n")
-	r.write("wheel/a-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: py3-none-linux_x86_64\n")
-	r.write("wheel/a-1.dist-info/RECORD", r.record("wheel", "a/libsample.so", "a-1.dist-info/METADATA", "a-1.dist-info/WHEEL")+"a-1.dist-info/RECORD,,\r\n")
-	var wheel bytes.Buffer
-	archive := zip.NewWriter(&wheel)
-	r.must(archive.AddFS(os.DirFS(r.path("wheel"))))
-	r.must(archive.Close())
-	r.write("a-1-py3-none-linux_x86_64.whl", wheel.String())
+	r.write("a-1-py3-none-linux_x86_64.whl", r.sampleWheel())
 
 	var fields []string
 	for _, c := range allCommands(t) {
