@@ -3,7 +3,6 @@ package bundle
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/cuthin/cuthin/internal/pack"
@@ -115,20 +114,11 @@ func (r *run) besideUnread() string {
 	return ""
 }
 
-// tellUnopened names the packages within this one. Past a few of a kind, it counts them.
+// tellUnopened names the packages within this one.
 func (r *run) tellUnopened() {
-	const named = 5
-	seen := map[string]int{}
 	for _, f := range r.drafts[0].Files {
-		advice := f.Decision.Unopened
-		seen[advice]++
-		if advice != "" && seen[advice] <= named {
+		if advice := f.Decision.Unopened; advice != "" {
 			r.opts.Observer.say(f.Input, "left as it is, since it is %s", advice)
-		}
-	}
-	for _, advice := range slices.Sorted(maps.Keys(seen)) {
-		if advice != "" && seen[advice] > named {
-			r.opts.Observer.say(r.in.Path, "%s left so too: each is %s", phrase.Count(seen[advice]-named, "more file"), advice)
 		}
 	}
 }

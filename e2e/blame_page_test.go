@@ -96,7 +96,7 @@ func TestTreemapShowsLongNamesAndTrueAreas(t *testing.T) {
 	kernel := func(template, argument string, size int) {
 		fmt.Fprintf(&source, ".section .text._Z%d%sI%d%sEvv,\"ax\"\n.zero %d\n", len(template), template, len(argument), argument, size)
 	}
-	kernel("large", strings.Repeat("a", 1200), 400_000)
+	kernel("large", strings.Repeat("a", 900), 400_000)
 	kernel("large", strings.Repeat("a", 3000)+"Needle"+strings.Repeat("a", 3000), 300_000)
 	kernel("small", "Needle", 150_000)
 	assembleCubin(r, "long.cubin", source.String())

@@ -32,7 +32,7 @@ func (p *planner) linkedELF(f *scan.File, change splice.Change) (*splice.Plan, e
 		return nil, err
 	}
 	if f.ELF.LosesDebugFile(rewritten) {
-		p.remark("elfutils will misread a separate debug file of the original, if there is one; thin first, then split off the debug file")
+		p.aside("elfutils will misread a separate debug file of the original, if there is one; thin first, then split off the debug file")
 	}
 	return out, nil
 }

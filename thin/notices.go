@@ -21,6 +21,8 @@ type Notice struct {
 	Text string
 	// Size is the number of bytes at stake, for the kinds that say so.
 	Size int64
+	// Minor is set if the notice asks nothing of the user, and changes nothing that they expect.
+	Minor bool
 }
 
 // A NoticeKind tells notices apart. Other packages add their own.
@@ -72,6 +74,11 @@ type tally struct {
 // remark adds a notice about the host's part of the file.
 func (t *tally) remark(format string, args ...any) {
 	t.remarks = append(t.remarks, Notice{Text: fmt.Sprintf(format, args...)})
+}
+
+// aside is remark for a minor notice.
+func (t *tally) aside(format string, args ...any) {
+	t.remarks = append(t.remarks, Notice{Text: fmt.Sprintf(format, args...), Minor: true})
 }
 
 const emptiedEarlier = "an earlier run of thinning or pruning emptied all its fatbins; start again from the original file"
@@ -152,7 +159,7 @@ func (p *planner) notices(in *Input, changed bool) (notices []Notice) {
 		if p.Keep == nil {
 			text += ", which had no code for " + phrase.And(p.Targets.GPUs())
 		}
-		notices = append(notices, Notice{Kind: NoticeEmptied, Text: text})
+		notices = append(notices, Notice{Kind: NoticeEmptied, Text: text, Minor: p.Keep == nil})
 	}
 	say(p.spared > 0, "%d fatbin(s) stay whole, as part of a file or a run of fatbins that the host embeds; thin that before it is embedded", p.spared)
 	notices = append(notices, p.remarks...)
@@ -160,7 +167,10 @@ func (p *planner) notices(in *Input, changed bool) (notices []Notice) {
 		stranded(NoticeDeep, p.deepSaving(in.file))
 	}
 	stranded(NoticeLinkFirst, p.needsLink)
-	say(p.frozen > 0, "%d bytes of other GPUs' code stay, because the host points into their fatbins", p.frozen)
+	if p.frozen > 0 {
+		text := fmt.Sprintf("%d bytes of other GPUs' code stay, because the host points into their fatbins", p.frozen)
+		notices = append(notices, Notice{Text: text, Minor: p.frozen < noticeable})
+	}
 	notices = append(notices, p.zerosNotice()...)
 	say(p.zstd, "zstd entries need the driver of CUDA 12.4 (550) or newer")
 	for _, why := range slices.Sorted(maps.Keys(p.leftAsPTX)) {

@@ -38,7 +38,7 @@ func (p *planner) allowMovingOverlay(f *scan.File) error {
 	case err != nil || overlay.Size == 0:
 		return err
 	case overlay.Anchor == "":
-		p.remark("the %d bytes of appended data (the overlay) moved to a new file offset", overlay.Size)
+		p.aside("the %d bytes of appended data (the overlay) moved to a new file offset", overlay.Size)
 	case p.MoveOverlay:
 		p.remark("the appended data (the overlay) moved to a new file offset, though it %s; correct any such offset", overlay.Anchor)
 	default:

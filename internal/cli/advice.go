@@ -36,6 +36,13 @@ func withRemedy(err error) error {
 
 // advise prints a library's notice, once.
 func (c *Console) advise(n thin.Notice) {
+	if c.verbose || !n.Minor {
+		c.noticeOnce(c.worded(n).String())
+	}
+}
+
+// worded returns a notice with the flags that bear on it.
+func (c *Console) worded(n thin.Notice) thin.Notice {
 	switch n.Kind {
 	case thin.NoticeDeep:
 		n.Text = fmt.Sprintf("%s would save up to %.1f MiB more, around fatbins that cannot move", cmp.Or(c.deepOption, "--deep"), float64(n.Size)/(1<<20))
@@ -52,7 +59,7 @@ func (c *Console) advise(n thin.Notice) {
 	case bundle.NoticeLoose:
 		n.Text += fmt.Sprintf("; --loose would save %v", phrase.Size(n.Size))
 	}
-	c.noticeOnce(n.String())
+	return n
 }
 
 // failures prints each failure, and adds its remedy to its message.

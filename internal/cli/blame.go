@@ -110,7 +110,7 @@ func (b Blame) print(w io.Writer, r *inspect.BlameReport, width int) {
 	for _, code := range r.HIP {
 		fmt.Fprintf(w, "not counted: %v of HIP code for AMD's %s\n", phrase.Size(code.Size), phrase.Name(code.Target))
 	}
-	printUnopened(w, r.Unopened)
+	printUnopened(w, r.Unopened, false)
 }
 
 func (b Blame) printCounted(w io.Writer, r *inspect.BlameReport, width int) {

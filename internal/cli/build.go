@@ -35,6 +35,7 @@ func (f BuildFlags) project(c *Console, arch []string) (release.Project, error) 
 	if f.Jobs < 0 {
 		return release.Project{}, usagef("--jobs cannot be %d; give 1 or more", f.Jobs)
 	}
+	c.verbose = f.Verbose
 	ran := func(e link.Event) {
 		switch {
 		case f.Verbose:

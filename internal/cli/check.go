@@ -14,10 +14,11 @@ import (
 
 // Check is cuthin check.
 type Check struct {
-	Paths  []string          `arg:"" name:"path" optional:"" help:"Binaries, cubins, PTX, folders, archives, wheels or container images. With none, only the build flags are printed."`
-	Arch   []string          `sep:"none" placeholder:"LIST" help:"The GPUs to check for, as in sm_86 or \"8.0;9.0\" or \"GTX 1060\"."`
-	FailOn []inspect.Verdict `enum:"jit,partial,nothing,unjudged" placeholder:"VERDICT" help:"Also fail if any one file gets this verdict: jit, partial, nothing or unjudged."`
-	Driver *string           `placeholder:"VERSION" help:"Also fail if this driver cannot load the code. Spell it as nvidia-smi does, as in 550.54.15."`
+	Paths   []string          `arg:"" name:"path" optional:"" help:"Binaries, cubins, PTX, folders, archives, wheels or container images. With none, only the build flags are printed."`
+	Arch    []string          `sep:"none" placeholder:"LIST" help:"The GPUs to check for, as in sm_86 or \"8.0;9.0\" or \"GTX 1060\"."`
+	FailOn  []inspect.Verdict `enum:"jit,partial,nothing,unjudged" placeholder:"VERDICT" help:"Also fail if any one file gets this verdict: jit, partial, nothing or unjudged."`
+	Driver  *string           `placeholder:"VERSION" help:"Also fail if this driver cannot load the code. Spell it as nvidia-smi does, as in 550.54.15."`
+	Verbose bool              `short:"v" help:"Give the reasons for every file of a package."`
 
 	RegistryFlags `embed:""`
 }
@@ -59,27 +60,19 @@ func (ch Check) Run(ctx context.Context, c *Console) (err error) {
 			report.Problems[i].Text = "--fail-on " + problem.Text
 		}
 	}
-	return c.verdict(report.OK, report, func(w io.Writer) { printCheck(w, report) })
+	return c.verdict(report.OK, report, func(w io.Writer) { printCheck(w, report, ch.Verbose) })
 }
 
-func printCheck(w io.Writer, r *inspect.CheckReport) {
-	unread := pathsOf(r.Unopened)
-	for _, f := range r.Files {
-		if !unread[f.Path] {
-			printFindings(w, f)
-			fmt.Fprintln(w)
-		}
-	}
+func printCheck(w io.Writer, r *inspect.CheckReport, verbose bool) {
+	printFiles(w, r, verbose)
 	if len(r.Unopened) > 0 {
-		printUnopened(w, r.Unopened)
+		printUnopened(w, r.Unopened, verbose)
 		fmt.Fprintln(w)
 	}
 	if len(r.Files) > 1 && slices.ContainsFunc(r.Files, func(f inspect.CheckedFile) bool { return len(f.GPUs) > 0 }) {
 		printVerdictTotals(w, r)
 	}
-	for _, problem := range r.Problems {
-		fmt.Fprintf(w, "FAILED: %s\n", problem.Text)
-	}
+	printProblems(w, r.Problems, verbose)
 	if !r.OK {
 		fmt.Fprintln(w)
 	}

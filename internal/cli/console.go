@@ -37,6 +37,8 @@ type Console struct {
 	spellings []string // pairs of a name and how to show it; see Names
 	speller   *strings.Replacer
 
+	// verbose is set if minor notices are printed too.
+	verbose bool
 	// deepOption is how this command spells the option that thins data sections, if not --deep.
 	deepOption string
 

@@ -43,7 +43,7 @@ func (d Diff) Run(ctx context.Context, c *Console) (err error) {
 	c.unreadable(r.Unreadable)
 	c.failures(r.Failed)
 	var unopened strings.Builder
-	printUnopened(&unopened, r.Unopened)
+	printUnopened(&unopened, r.Unopened, false)
 	if unopened.Len() > 0 {
 		c.Notice("%s", strings.TrimSpace(unopened.String()))
 	} else if r.Device == (inspect.Change{}) {

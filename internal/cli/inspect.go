@@ -6,20 +6,21 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/cuthin/cuthin/fatbin"
 	"github.com/cuthin/cuthin/inspect"
 	"github.com/cuthin/cuthin/internal/phrase"
+	"github.com/cuthin/cuthin/thin"
 )
 
 // Inspect is cuthin inspect.
 type Inspect struct {
-	Paths []string `arg:"" name:"path" help:"Binaries, folders, archives, wheels or container images."`
-	Arch  []string `sep:"none" placeholder:"LIST" help:"The GPUs to show thinned sizes for. The default is every GPU that there is code for."`
-	HTML  string   `name:"html" placeholder:"FILE" help:"Also write the report as one self-contained page."`
+	Paths   []string `arg:"" name:"path" help:"Binaries, folders, archives, wheels or container images."`
+	Arch    []string `sep:"none" placeholder:"LIST" help:"The GPUs to show thinned sizes for. The default is every GPU that there is code for."`
+	HTML    string   `name:"html" placeholder:"FILE" help:"Also write the report as one self-contained page."`
+	Verbose bool     `short:"v" help:"Print every file of a package, and every kind of code."`
 
 	RegistryFlags `embed:""`
 }
@@ -58,19 +59,25 @@ func (in Inspect) Run(ctx context.Context, c *Console) (err error) {
 	if err != nil {
 		return err
 	}
+	c.verbose = in.Verbose
+	refusals, printRefusals := c.digest()
+	defer printRefusals()
 	for _, f := range report.Files {
 		if f.Refusal != "" {
-			c.Notice("%s: counted at its full size, because thin would refuse it: %s", phrase.Name(f.Path), f.Refusal)
+			refusals.Notice(thin.Notice{Path: f.Path, Text: "counted at its full size, because thin would refuse it: " + f.Refusal})
 		}
 	}
 	c.failures(report.Failed)
 	if in.HTML != "" {
 		c.Notice("wrote %s", in.HTML)
 	}
-	return c.verdict(len(report.Failed) == 0, report, func(w io.Writer) { printSizes(w, report) })
+	return c.verdict(len(report.Failed) == 0, report, func(w io.Writer) { printSizes(w, report, in.Verbose) })
 }
 
-func printSizes(w io.Writer, r *inspect.SizeReport) {
+// manyKinds is how many kinds of code a package may have before their table is left to -v.
+const manyKinds = 16
+
+func printSizes(w io.Writer, r *inspect.SizeReport, verbose bool) {
 	total, unread := r.Total, pathsOf(r.Unopened)
 	files := slices.DeleteFunc(slices.Clone(r.Files), func(f inspect.SizedFile) bool { return unread[f.Path] })
 	switch {
@@ -83,18 +90,12 @@ func printSizes(w io.Writer, r *inspect.SizeReport) {
 		f := r.Files[0]
 		fmt.Fprintf(w, "%s: %v, %s\n", phrase.Name(f.Path), phrase.Size(f.Size), describeFile(f))
 	default:
-		fmt.Fprintf(w, "FILE\t%10s\t%11s\t\n", "SIZE", "DEVICE CODE")
-		for _, f := range slices.SortedStableFunc(slices.Values(r.Files), func(a, b inspect.SizedFile) int { return cmp.Compare(b.Size, a.Size) }) {
-			if unread[f.Path] {
-				fmt.Fprintf(w, "%s\t%10v\t%11v\tnot read\n", phrase.Name(f.Path), phrase.Size(f.Size), "?")
-				continue
-			}
-			fmt.Fprintf(w, "%s\t%10v\t%11v\t%s\n", phrase.Name(f.Path), phrase.Size(f.Size), phrase.Size(f.Size-f.HostSize), describeFile(f))
-		}
-		fmt.Fprintf(w, "in all (%d of %s)\t%10v\t%11v\t%s\n", len(r.Files), phrase.Count(r.FilesRead, "file"),
-			phrase.Size(total.Size), phrase.Size(total.Size-total.HostSize), phrase.Count(total.Fatbins, "fatbin"))
+		printFileSizes(w, r, verbose)
 	}
-	if len(total.Code)+len(total.HIP) > 0 {
+	switch kinds := len(total.Code) + len(total.HIP); {
+	case len(r.Files) > 1 && kinds > manyKinds && !verbose:
+		fmt.Fprintf(w, "\nThere are %d kinds of code; -v gives the size of each.\n", kinds)
+	case kinds > 0:
 		printCodeSizes(w, total)
 	}
 	if len(total.Code) > 0 && len(total.Variants) > 0 {
@@ -110,7 +111,34 @@ func printSizes(w io.Writer, r *inspect.SizeReport) {
 	if len(files) > 0 && len(r.Unopened) > 0 {
 		fmt.Fprintln(w)
 	}
-	printUnopened(w, r.Unopened)
+	printUnopened(w, r.Unopened, verbose)
+}
+
+func printFileSizes(w io.Writer, r *inspect.SizeReport, verbose bool) {
+	row := func(name string, size, hostSize int64, about string) {
+		fmt.Fprintf(w, "%s\t%10v\t%11v\t%s\n", name, phrase.Size(size), phrase.Size(size-hostSize), about)
+	}
+	fmt.Fprintf(w, "FILE\t%10s\t%11s\t\n", "SIZE", "DEVICE CODE")
+	unread := pathsOf(r.Unopened)
+	files := slices.SortedStableFunc(slices.Values(r.Files), func(a, b inspect.SizedFile) int { return cmp.Compare(b.Size, a.Size) })
+	named, rest := listed(files, verbose, func(f inspect.SizedFile) int64 { return f.Size - f.HostSize })
+	for _, f := range named {
+		if unread[f.Path] {
+			fmt.Fprintf(w, "%s\t%10v\t%11v\tnot read\n", phrase.Name(f.Path), phrase.Size(f.Size), "?")
+		} else {
+			row(phrase.Name(f.Path), f.Size, f.HostSize, describeFile(f))
+		}
+	}
+	var size, hostSize int64
+	for _, f := range rest {
+		size += f.Size
+		hostSize += f.HostSize
+	}
+	if len(rest) > 0 {
+		row(moreFiles(len(rest)), size, hostSize, "")
+	}
+	all := fmt.Sprintf("in all (%d of %s)", len(r.Files), phrase.Count(r.FilesRead, "file"))
+	row(all, r.Total.Size, r.Total.HostSize, phrase.Count(r.Total.Fatbins, "fatbin"))
 }
 
 func pathsOf(packages []inspect.Unopened) map[string]bool {
@@ -121,19 +149,19 @@ func pathsOf(packages []inspect.Unopened) map[string]bool {
 	return paths
 }
 
-// printUnopened names the packages that were not read. Past a few of a kind, it counts them.
-func printUnopened(w io.Writer, packages []inspect.Unopened) {
-	const named = 5
-	seen := map[string]int{}
+// printUnopened names the packages that were not read: all of them, or the first of each kind.
+func printUnopened(w io.Writer, packages []inspect.Unopened, all bool) {
+	left := map[string]int{}
 	for _, p := range packages {
-		seen[p.Advice]++
-		if seen[p.Advice] <= named {
-			fmt.Fprintf(w, "%s: not read, since it is %s\n", phrase.Name(p.Path), p.Advice)
-		}
+		left[p.Advice]++
 	}
-	for _, advice := range slices.Sorted(maps.Keys(seen)) {
-		if seen[advice] > named {
-			fmt.Fprintf(w, "%s not read: each is %s\n", phrase.Count(seen[advice]-named, "more file"), advice)
+	for _, p := range packages {
+		switch count := left[p.Advice]; {
+		case all || count == 1:
+			fmt.Fprintf(w, "%s: not read, since it is %s\n", phrase.Name(p.Path), p.Advice)
+		case count > 1:
+			fmt.Fprintf(w, "%s: not read, since it is %s (and %s like it)\n", phrase.Name(p.Path), p.Advice, phrase.Count(count-1, "more file"))
+			left[p.Advice] = 0
 		}
 	}
 }

@@ -61,6 +61,7 @@ func (p Prune) Run(ctx context.Context, c *Console) error {
 	if safefile.SamePlace(p.OutputFile, p.Path) { // nvprune lets the output be the input
 		opts.Output, opts.InPlace = "", true
 	}
+	c.verbose = p.Verbose
 	c.deepOption = "cuthin thin --deep"
 	result, err := bundle.Thin(ctx, p.Path, opts)
 	if err != nil {
@@ -77,7 +78,7 @@ func (p Prune) Run(ctx context.Context, c *Console) error {
 	}
 	return c.Result(report, func(w io.Writer) {
 		if p.Verbose {
-			printThinned(w, result)
+			printThinned(w, result, true)
 		}
 	})
 }

@@ -2,13 +2,11 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"strings"
 
 	"github.com/cuthin/cuthin/bundle"
 	"github.com/cuthin/cuthin/internal/build/toolkit"
-	"github.com/cuthin/cuthin/internal/phrase"
 	"github.com/cuthin/cuthin/internal/safefile"
 )
 
@@ -70,64 +68,16 @@ func (t Thin) Run(ctx context.Context, c *Console) error {
 		return err
 	}
 	opts.Targets = list
+	observer, printNotices := c.digest()
+	defer printNotices()
 	result, err := bundle.Thin(ctx, t.Path, bundle.Options{
 		Thin: opts, Output: t.Output, InPlace: t.InPlace, Each: t.Each, DryRun: t.DryRun, MaxSize: int64(t.MaxSize),
 		ImportLibrary: t.Implib, OuterRecords: t.OuterRecords, Exclude: t.Exclude, Loose: t.Loose,
-		LayerCompression: t.LayerCompression, CacheFrom: t.CacheFrom, Registries: t.registries(c), Observer: c.observer(),
+		LayerCompression: t.LayerCompression, CacheFrom: t.CacheFrom, Registries: t.registries(c), Observer: observer,
 	})
 	if err != nil {
 		return err
 	}
 	c.failures(result.Failed)
-	return c.verdict(len(result.Failed) == 0, result, func(w io.Writer) { printThinned(w, result) })
-}
-
-func printThinned(w io.Writer, r *bundle.Result) {
-	removed, freed := 0, int64(0)
-	for _, f := range r.Files {
-		if f.Removed {
-			removed, freed = removed+1, freed+f.InputSize
-		} else if f.Changed || r.Folders == nil && r.Images == nil {
-			fmt.Fprintf(w, "%s\t%s\n", phrase.Name(f.Output), saving(f))
-		}
-	}
-	for _, path := range r.ImportLibraries {
-		fmt.Fprintf(w, "%s\timport library\n", phrase.Name(path))
-	}
-	for _, f := range r.Folders {
-		fmt.Fprintf(w, "%s (in all)\t%s\n", phrase.Name(f.Output), saving(f))
-	}
-	for _, image := range r.Images {
-		pull := bundle.File{InputSize: image.InputPullSize, Size: image.PullSize, Changed: image.Changed}
-		fmt.Fprintf(w, "%s (on disk)\t%s\n", phrase.Name(image.Output), saving(image.File))
-		fmt.Fprintf(w, "%s (to pull)\t%s\n", phrase.Name(image.Output), saving(pull))
-	}
-	for _, image := range r.Images {
-		fmt.Fprintf(w, "rewrote %d of %s; the digest is %s\n", image.RewrittenLayers, phrase.Count(image.Layers, "layer"), image.Digest)
-	}
-	if removed > 0 {
-		fmt.Fprintf(w, "removed %s of cubin or PTX, %v\n", phrase.Count(removed, "loose file"), phrase.Size(freed))
-	}
-	if len(r.Records) > 0 {
-		fmt.Fprintf(w, "updated %s\n", phrase.Count(len(r.Records), "package record"))
-	}
-	if len(r.Failed) > 0 {
-		fmt.Fprintf(w, "%s failed; see above\n", phrase.Count(len(r.Failed), "file"))
-	}
-	if r.DryRun {
-		fmt.Fprintln(w, "dry run: nothing was written")
-	}
-}
-
-// saving returns two columns: the sizes, and the difference between them.
-func saving(f bundle.File) string {
-	sizes := fmt.Sprintf("%v -> %v\t", phrase.Size(f.InputSize), phrase.Size(f.Size))
-	saved := 100 * float64(f.InputSize-f.Size) / float64(f.InputSize)
-	switch {
-	case !f.Changed:
-		return sizes + "unchanged"
-	case saved < 0:
-		return sizes + fmt.Sprintf("%.0f%% larger", -saved)
-	}
-	return sizes + fmt.Sprintf("%.0f%% smaller", saved)
+	return c.verdict(len(result.Failed) == 0, result, func(w io.Writer) { printThinned(w, result, t.Verbose) })
 }

@@ -21,10 +21,12 @@ type ThinFlags struct {
 	Loose         bool        `help:"Also remove a package's cubin and PTX files that none of the GPUs can run."`
 	Exclude       []string    `sep:"none" placeholder:"PATTERN" help:"Leave alone the files or folders that match, as in 'libcublas*' or 'nvidia/**'. @nvidia stands for NVIDIA's libraries. May be repeated."`
 	MaxSize       phrase.Size `placeholder:"SIZE" help:"Fail if an output is larger than this, as in 100MB."`
+	Verbose       bool        `short:"v" help:"Print every file and every notice."`
 }
 
 // options returns the flags as options, which still lack their targets.
 func (f ThinFlags) options(ctx context.Context, c *Console) (thin.Options, error) {
+	c.verbose = f.Verbose
 	opts := thin.Options{KeepPTX: f.KeepPTX, Deep: f.Deep, DropSignature: f.DropSignature, MoveOverlay: f.MoveOverlay, Strip: f.Strip}
 	switch f.Compress {
 	case "":

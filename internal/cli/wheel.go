@@ -48,9 +48,11 @@ func (w Wheel) Run(ctx context.Context, c *Console) error {
 		return err
 	}
 	opts.Targets = list
+	observer, printNotices := c.digest()
+	defer printNotices()
 	result, err := bundle.Wheels(ctx, w.Wheels, bundle.WheelOptions{
 		Thin: opts, Output: w.Output, Style: w.Style, Index: w.Index, MaxSize: int64(w.MaxSize),
-		Exclude: w.Exclude, Loose: w.Loose, NoGuard: w.NoGuard, Observer: c.observer(),
+		Exclude: w.Exclude, Loose: w.Loose, NoGuard: w.NoGuard, Observer: observer,
 	})
 	if err != nil {
 		return err
