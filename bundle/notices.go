@@ -104,7 +104,10 @@ func (r *run) hasCode() bool {
 
 // besideUnread qualifies a statement about a package of which some files were not read.
 func (r *run) besideUnread() string {
-	isUnread := func(f pack.DraftFile) bool { return f.Decision.Unopened != "" || f.Decision.Fault != nil }
+	// A file with no code has a notice only if it could not be read.
+	isUnread := func(f pack.DraftFile) bool {
+		return f.Decision.Unopened != "" || f.Decision.Fault != nil || f.Decision.Versions == nil && f.Decision.Notices != nil
+	}
 	switch {
 	case slices.ContainsFunc(r.drafts[0].Files, isUnread) || len(r.drafts[0].Failed) > 0:
 		return " outside the files that were not read"

@@ -16,10 +16,10 @@ func TestNamesCannotSteerTheTerminal(t *testing.T) {
 	const odd = "a\x1b[31m\u009b\u202e\r\x7f\nforged"
 	library := r.fixture("libsample.so")
 	r.write("t/"+odd+".so", library)
-	r.write("t/"+odd+".cut", library[:5000])
+	r.write("t/"+odd+".cut.so", library[:5000])
 	for _, line := range []string{
-		"thin t --arch 90 --dry-run", "thin t --arch 90 -o NAME", "thin t/NAME.cut --arch 90 -o out", "thin t/NAME.so --arch NAME -o out",
-		"inspect t", "check t --arch 90", "verify t/NAME.so t/NAME.cut --arch 90", "symbols list t/NAME.so", "symbols audit t/NAME.so",
+		"thin t --arch 90 --dry-run", "thin t --arch 90 -o NAME", "thin t/NAME.cut.so --arch 90 -o out", "thin t/NAME.so --arch NAME -o out",
+		"inspect t", "check t --arch 90", "verify t/NAME.so t/NAME.cut.so --arch 90", "symbols list t/NAME.so", "symbols audit t/NAME.so",
 		"build -f NAME.toml", "NAME", "thin --NAME", "thin t --arch 90 --dry-run --json",
 	} {
 		args := strings.Fields(line)
@@ -34,7 +34,7 @@ func TestNamesCannotSteerTheTerminal(t *testing.T) {
 		if strings.HasSuffix(line, "--json") {
 			var report treeReport
 			r.must(json.Unmarshal([]byte(result.Stdout), &report))
-			r.equal("the name in JSON", report.Failed[0].Path, "t/"+odd+".cut")
+			r.equal("the name in JSON", report.Failed[0].Path, "t/"+odd+".cut.so")
 		}
 	}
 }

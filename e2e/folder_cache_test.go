@@ -30,7 +30,7 @@ func TestFolderSparesCaches(t *testing.T) {
 		r.link("t/pkgs/lib.so", "t/"+folder+"/lib.so")
 	}
 	for _, run := range []struct{ flags, root, notice string }{{"-o copy", "copy/", ": copied as it is"}, {"--in-place", "t/", ": left alone"}} {
-		said := r.cuthin(0, "thin t --arch 90 "+run.flags).Stderr
+		said := r.cuthin(0, "thin t -v --arch 90 "+run.flags).Stderr
 		for folder := range caches {
 			r.says(said, "t/"+folder+run.notice)
 			r.equal("whether "+run.root+folder+" is whole", r.read(run.root+folder+"/lib.so") == fat, true)

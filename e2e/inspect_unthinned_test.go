@@ -91,7 +91,7 @@ func TestHIPCodeIsListedAndLeft(t *testing.T) {
 		}
 		wantText(t, neverNoCode(t, dir, 0, "thin", name, "--arch", "90", "--dry-run"), "HIP code", "not thinned", "unchanged")
 	}
-	wantText(t, neverNoCode(t, dir, 0, "thin", ".", "--arch", "90", "--dry-run"), "hip.so: it holds HIP code")
+	wantText(t, neverNoCode(t, dir, 0, "thin", ".", "--arch", "90", "--dry-run", "-v"), "hip.so: it holds HIP code")
 	wantText(t, neverNoCode(t, dir, 0, "inspect", ".", "--html", "page.html"), "gfx1030", "not thinned")
 	wantText(t, string(testkit.ReadFile(t, filepath.Join(dir, "page.html"))), "gfx1030", "not thinned")
 	wantText(t, neverNoCode(t, dir, 1, "check", "hip.so", "--arch", "90"), "gfx1030", "not thinned", "only device code is for AMD")

@@ -152,7 +152,7 @@ func TestPythonMistakes(t *testing.T) {
 		{"", module + "abi3 = '2.7'", "not a version of Python from 3.2 on"},
 		{"", module + "abi3 = '3.40'", "is Python 3.12, and lacks the headers of 3.40"},
 		{"", module + "abi3 = '3.10'\npython_headers = 'pybind11'", "pybind11 uses more than the stable ABI"},
-		{"", module + "python_headers = 'jax'", `python_headers cannot have "jax"; choose from torch, pybind11, numpy`},
+		{"", module + "python_headers = 'jax'", `python_headers cannot have "jax"; choose from torch, pybind11, nanobind, numpy`},
 		{"", module + "python_headers = 'torch'", "cannot import torch (ModuleNotFoundError"},
 		{"", module + "soname = 'b.so.1'", "remove soname"},
 		{"python = 'python2.1'", module, "there is no interpreter python2.1"},

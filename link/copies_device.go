@@ -15,8 +15,9 @@ import (
 var (
 	// interchangeable matches the routines of ptxas, whose names say what they compute, and CUB's kernel with no code.
 	interchangeable = regexp.MustCompile(`^__cuda_sm|^_ZN3cub.*11EmptyKernelI`)
-	// ofCCCL matches names in CUB, Thrust and libcu++. Their variables are constants, or caches of facts about a GPU.
-	ofCCCL = regexp.MustCompile(`^_Z(GV)?Z*NK?(3cub|6thrust|4cuda)`)
+	// ofCCCL matches names in CUB, Thrust, libcu++ and the NVTX that they call.
+	// Their variables are constants, caches of facts about a GPU, or a profiler's labels.
+	ofCCCL = regexp.MustCompile(`^_Z(GV)?Z*NK?(3cub|6thrust|4cuda|5nvtx3)`)
 )
 
 // firstDifference returns a symbol of which a linker would keep one copy although the two batches' differ, or "".

@@ -31,7 +31,7 @@ func withRemedy(err error) error {
 	if _, ok := errors.AsType[*bundle.BudgetError](err); ok {
 		return fmt.Errorf("%w. Try fewer GPUs, --deep or --compress zstd", err)
 	}
-	return err
+	return withRegistryFlag(err)
 }
 
 // advise prints a library's notice, once.

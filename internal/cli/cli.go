@@ -105,7 +105,7 @@ func Main(line []string) int {
 	if ctx.Err() != nil {
 		err = errors.New("interrupted; no file was left half-written")
 	}
-	console.Fail(withRegistryFlag(err))
+	console.Fail(err)
 	if _, usage := errors.AsType[*bundle.UsageError](err); usage {
 		return exitUsage
 	}

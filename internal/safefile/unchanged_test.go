@@ -61,5 +61,5 @@ func TestReplacingAllowsANewHardLink(t *testing.T) {
 	old, err := os.Lstat(path)
 	must(t, err)
 	must(t, os.Link(path, path+"2"))
-	must(t, Replace(t.Context(), path, old, []byte("thin")))
+	must(t, Replacing(path, old).WriteFrom(t.Context(), strings.NewReader("thin")))
 }

@@ -145,11 +145,7 @@ func (s *Split) evidence(d *pack.Draft, archive *Archive) (before, after pack.Wa
 		if err != nil {
 			return nil, err
 		}
-		derived, err := Derive(s.Wheel, written, d.Targets.GPUs())
-		if err != nil {
-			return nil, err
-		}
-		return derived, derived.CheckLost(LostIn(d), stamp.Set{})
+		return Derive(s.Wheel, written, d.Targets.GPUs())
 	})
 	before = func(ctx context.Context, visit func(*pack.Member) error) error {
 		derived, err := derive()
@@ -160,10 +156,14 @@ func (s *Split) evidence(d *pack.Draft, archive *Archive) (before, after pack.Wa
 		for _, f := range d.Files {
 			decisions[commonName(f.Decision.Name)] = f.Decision
 		}
-		return derived.Before(ctx, func(m *pack.Member) error {
+		err = derived.Before(ctx, func(m *pack.Member) error {
 			m.Decision = decisions[m.Name]
 			return visit(m)
 		})
+		if err != nil {
+			return err
+		}
+		return derived.CheckLost(LostIn(d), stamp.Set{})
 	}
 	after = func(ctx context.Context, visit func(*pack.Member) error) error {
 		derived, err := derive()
