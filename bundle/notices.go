@@ -61,6 +61,10 @@ func (r *run) tell() {
 	changedNVIDIAs := false
 	for _, f := range r.drafts[0].Files {
 		for _, notice := range f.Decision.Notices {
+			// A package mostly holds other people's libraries, whose debug files nobody has.
+			if notice.Kind == thin.NoticeDebugFile && !r.in.Format.Single {
+				notice.Minor = true
+			}
 			if notice.Kind != thin.NoticeZeros {
 				notice.Path = f.Input
 				once(notice)

@@ -32,9 +32,12 @@ func TestReleaseWithAllDeviceCodeInAGroup(t *testing.T) {
 	p.equal("a call on sm_86", e.run("import tiny; print(tiny.load().tiny_run())", "CUTHIN_ARCH=86"), "5")
 	p.equal("the variant to install", p.install("--prefix", "prefix", "--arch", "sm_86").Variant, "sm_80")
 
-	for _, style := range [][2]string{{"'name'", "'local'"}, {"'local'", "'variant'"}} {
-		p.edit("cuthin.toml", style[0], style[1])
-		p.equal("the wheels in the style "+style[1], strings.Count(p.cuthin("release", "--wheels"), ".whl"), 2)
+	for _, style := range []struct {
+		old, new string
+		wheels   int
+	}{{"'name'", "'local'", 2}, {"'local'", "'variant'", 3}} { // variants have the fat wheel beside them
+		p.edit("cuthin.toml", style.old, style.new)
+		p.equal("the wheels in the style "+style.new, strings.Count(p.cuthin("release", "--wheels"), ".whl"), style.wheels)
 	}
 }
 

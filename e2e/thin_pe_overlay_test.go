@@ -78,7 +78,7 @@ func TestThinPEOverlays(t *testing.T) {
 		"after-padding":         {le.AppendUint32(slices.Concat(padding, payload), uint32(at+len(padding))), true},
 	} {
 		testkit.WriteFile(t, filepath.Join(dir, name+".exe"), slices.Concat(program, c.overlay))
-		args := []string{"thin", name + ".exe", "--arch", "80", "-o", name + ".out"}
+		args := []string{"thin", name + ".exe", "-v", "--arch", "80", "-o", name + ".out"}
 		if c.anchored {
 			r := testkit.Try(t, dir, nil, cuthin, args...)
 			left, _ := filepath.Glob(filepath.Join(dir, "*"+name+".out*"))

@@ -32,7 +32,8 @@ func (p *planner) linkedELF(f *scan.File, change splice.Change) (*splice.Plan, e
 		return nil, err
 	}
 	if f.ELF.LosesDebugFile(rewritten) {
-		p.aside("elfutils will misread a separate debug file of the original, if there is one; thin first, then split off the debug file")
+		text := "elfutils will misread a separate debug file of the original, if there is one; thin first, then split off the debug file"
+		p.remarks = append(p.remarks, Notice{Kind: NoticeDebugFile, Text: text})
 	}
 	return out, nil
 }

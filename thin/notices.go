@@ -41,6 +41,8 @@ const (
 	NoticeCompress NoticeKind = "compress"
 	// NoticeEmptied says that some fatbins had no code for the GPUs, and are now empty.
 	NoticeEmptied NoticeKind = "emptied"
+	// NoticeDebugFile says that a separate debug file of the original may not suit the variant.
+	NoticeDebugFile NoticeKind = "debug-file"
 	// NoticeFailure is one file's error, in a job that ends with another.
 	NoticeFailure NoticeKind = "failure"
 )
