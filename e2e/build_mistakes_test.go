@@ -99,7 +99,7 @@ func TestBuildExplainsPrebuiltObjects(t *testing.T) {
 	manifest := p.read("cuthin.toml")
 	set := func(keys string) { p.write("cuthin.toml", strings.Replace(manifest, "#KEYS", keys, 1)) }
 	p.write("in/k.cu", "__global__ void k() {}\nextern \"C\" void launch() { k<<<1, 1>>>(); }")
-	p.write("in/absolute.c", "int v; int *address(void) { return &v; }")
+	p.write("in/absolute.c", "int v; int *tiny_address(void) { return &v; }")
 	p.nvcc("-arch=sm_80", "-Xcompiler=-fPIC", "-dc", "in/k.cu", "-o", "in/k80.o")
 	p.nvcc("-arch=sm_80", "-Xcompiler=-fPIC", "-dlink", "in/k80.o", "-o", "in/dlink.o")
 	p.nvcc("-gencode=arch=compute_75,code=sm_75", "-Xcompiler=-fPIC", "-dc", "in/k.cu", "-o", "in/k75.o")

@@ -76,6 +76,7 @@ type formatColumn struct {
 	inPlace          bool   // thin gets --in-place and a copy of the input, and not -o
 	goesOnPastDamage bool   // the other files are thinned, although one fails
 	hasChannels      bool   // --each writes a channel, and not a folder for each GPU
+	tagsEach         bool   // --each puts the GPU in the tag that the output holds
 	hasNoLinks       bool   // it cannot hold a symbolic link
 	recordsFolder    string // where a row's records go, if the top is for the package's own
 }
@@ -89,7 +90,7 @@ var formatColumns = []formatColumn{
 	{name: "wheel", fileName: tableWheel, pack: packWheel, unpack: unpackWheel, hasNoLinks: true, recordsFolder: "env/"},
 	{name: "conda", fileName: tableConda + ".conda", pack: packConda, unpack: unpackConda, hasChannels: true, recordsFolder: "env/"},
 	{name: "oci", fileName: "image", pack: packLayout, unpack: unpackLayout},
-	{name: "docker-archive", fileName: "saved.tar", pack: packDockerArchive, unpack: unpackDockerArchive},
+	{name: "docker-archive", fileName: "saved.tar", pack: packDockerArchive, unpack: unpackDockerArchive, tagsEach: true},
 }
 
 var packedTime = time.Unix(1e9, 0).UTC()

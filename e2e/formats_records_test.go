@@ -187,7 +187,7 @@ func (c recordCell) thinsBesideGarble(name string) string {
 		records[c.recordsFolder+kind.path] = packedFile{Data: fmt.Sprintf(kind.garbled, c.folderOf(kind)+name)}
 	}
 	fat, want := c.listedFiles()
-	return c.thinsTo(c.copies(fat).with(records), "", c.copies(want).with(records))
+	return c.thinsTo(c.copies(fat).with(records), "-v", c.copies(want).with(records))
 }
 
 func (c recordCell) garbledRecordIsNamed() {

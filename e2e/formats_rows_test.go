@@ -117,7 +117,11 @@ func (c formatCell) eachEqualsSeparateRuns() {
 	}
 	for _, gpu := range []string{"sm_80", "sm_90"} {
 		c.thin(0, "in", gpu, "--arch "+gpu)
-		c.equal("the output for "+gpu, c.snapshot("each/"+gpu), c.snapshot(gpu))
+		if c.tagsEach {
+			c.holds("each/"+gpu, c.formatColumn.unpack(c.imageRig, c.at(gpu)))
+		} else {
+			c.equal("the output for "+gpu, c.snapshot("each/"+gpu), c.snapshot(gpu))
+		}
 	}
 }
 
@@ -236,6 +240,10 @@ func (c formatCell) unopenedAreNamed(inner fileSet) {
 	files := plainFiles.with(inner)
 	for _, said := range []string{c.thinsTo(files, "", files), c.inspect(0, "in"), c.check(1, "in", "80")} {
 		c.neverCalledEmpty(said)
+		c.saysLike(said, notOpened)
+	}
+	for command, code := range map[string]int{"thin --dry-run": 0, "inspect": 0, "check": 1} {
+		said := c.command(code, command, c.at("in"), "--arch 80 -v")
 		for name := range inner {
 			c.saysLike(said, name+".*("+notOpened+")")
 		}
