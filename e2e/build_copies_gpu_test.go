@@ -17,7 +17,8 @@ extern "C" int NAME(copies_sum_, SIDE)() {
 }`
 
 func TestGroupsKeepTheirOwnKernelsOnGPU(t *testing.T) {
-	for _, library := range []string{"rdc = true", "rdc = false", "lto = true"} {
+	// nvcc's link-time optimisation keeps denormal numbers under fast math, also for one file alone.
+	for library, fastSum := range map[string]int{"rdc = true": 0, "rdc = false": 0, "lto = true": 1} {
 		t.Run(library, func(t *testing.T) {
 			p, gpu, _ := buildOnGPU(t, "copies")
 			p.copiesWith(library, "nvcc_flags = '--use_fast_math'")
@@ -25,7 +26,7 @@ func TestGroupsKeepTheirOwnKernelsOnGPU(t *testing.T) {
 			p.cuthin("release", "--arch", gpu)
 			for _, variant := range []string{"fat", gpu} {
 				got := p.call("dist/"+variant+"/libcopies.so", "copies_run_first", "copies_run_second", "copies_sum_first", "copies_sum_second")
-				p.equal(variant, got, fmt.Sprintf("%d\n%d\n1\n0\n", 3*0x1111+3, 3*0x2222+3))
+				p.equal(variant, got, fmt.Sprintf("%d\n%d\n1\n%d\n", 3*0x1111+3, 3*0x2222+3, fastSum))
 			}
 		})
 	}
