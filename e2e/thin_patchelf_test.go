@@ -135,3 +135,26 @@ func TestThinAfterPatchelfMovedTheHeaders(t *testing.T) {
 	// strip breaks such a file, thinned or not.
 	thinsAfterPatchelf(t, p, patchelf+setLongRpath)
 }
+
+// Go's linker puts the section table right after the program headers, and patchelf writes over its start.
+func TestGoProgramAfterPatchelf(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	testkit.WriteFile(t, filepath.Join(dir, "main.go"), `package main; import "os"; func main() { os.Stdout.WriteString("ran") }`)
+	testkit.Run(t, dir, "go", "build", "-buildmode=pie", "-o", "env/program", "main.go")
+	testkit.Run(t, dir, testkit.Tool(t, "patchelf"), "--set-rpath", "$ORIGIN/../lib", "env/program")
+	program := testkit.ReadFile(t, filepath.Join(dir, "env", "program"))
+	const shoffAt = 40
+	if first := program[binary.LittleEndian.Uint64(program[shoffAt:]):][:64]; bytes.Equal(first, make([]byte, 64)) {
+		t.Fatal("patchelf left the first section header whole")
+	}
+	testkit.WriteFile(t, filepath.Join(dir, "env", "libsample.so"), wheelFixture(t, "libsample.so"))
+
+	mustCuthin(t, dir, "inspect", "env")
+	mustCuthin(t, dir, "check", "env", "--arch", "90")
+	mustCuthin(t, dir, "thin", "env", "--arch", "90", "--strip", "-o", "small")
+	stripped := filepath.Join(dir, "small", "program")
+	if got := testkit.Run(t, dir, stripped); got != "ran" || fileSize(t, stripped) >= int64(len(program)) {
+		t.Errorf("the stripped program has %d bytes of %d, and prints %q", fileSize(t, stripped), len(program), got)
+	}
+}

@@ -201,6 +201,11 @@ func (f *File) readSections() error {
 	if err != nil {
 		return err
 	}
+	// Go's linker puts this table right after the program headers, and patchelf
+	// lets those grow over its first entry, which stands for no section.
+	if progsEnd := h.Phoff + uint64(h.Phnum)*ProgSize; h.Phoff <= h.Shoff && h.Shoff < progsEnd && progsEnd-h.Shoff <= sectionSize {
+		table[0] = elf.Section64{}
+	}
 	if f.names, err = f.read("the table of section names", table[namesAt].Off, table[namesAt].Size); err != nil {
 		return err
 	}
