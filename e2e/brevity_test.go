@@ -3,12 +3,16 @@
 package e2e
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/cuthin/cuthin/bundle"
+	"github.com/cuthin/cuthin/inspect"
+	"github.com/cuthin/cuthin/internal/phrase"
 )
 
 // crowdedFolder makes a folder with many files of each kind that gets a line or a notice.
@@ -59,7 +63,18 @@ func TestInspectAndCheckOfAPackageFitOnAScreen(t *testing.T) {
 	inspected := r.cuthin(0, "inspect env --arch 61").Stdout
 	r.says(inspected, "more files (-v lists them)", "(and 29 more files like it)")
 	r.equal("the files that inspect names", strings.Count(inspected, "env/"), 11)
-	r.says(r.cuthin(0, "inspect env -v").Stdout, "lib29.dll", "other29.fatbin", "data29.xz")
+	r.says(inspected, "\nsm_61 ")
+	r.says(r.cuthin(0, "inspect env -v").Stdout, "lib29.dll", "other29.fatbin", "data29.xz", "\ncompute_90 ", "THINNED")
+
+	var report inspect.SizeReport
+	r.must(json.Unmarshal([]byte(r.cuthin(0, "inspect env --json").Stdout), &report))
+	bySize := func(a, b inspect.Variant) int { return cmp.Compare(a.Size, b.Size) }
+	least, most := slices.MinFunc(report.Total.Variants, bySize), slices.MaxFunc(report.Total.Variants, bySize)
+	everyGPU := r.cuthin(0, "inspect env").Stdout
+	r.says(everyGPU, fmt.Sprintf("would leave %v to %v", phrase.Size(least.Size), phrase.Size(most.Size)))
+	if lines := strings.Count(everyGPU, "\n"); lines > 25 {
+		t.Errorf("inspect prints %d lines:\n%s", lines, everyGPU)
+	}
 
 	checked := r.cuthin(0, "check env --arch 61,80").Stdout
 	if lines := strings.Count(checked, "\n"); lines > 25 {

@@ -20,7 +20,7 @@ type Inspect struct {
 	Paths   []string `arg:"" name:"path" help:"Binaries, folders, archives, wheels or container images."`
 	Arch    []string `sep:"none" placeholder:"LIST" help:"The GPUs to show thinned sizes for. The default is every GPU that there is code for."`
 	HTML    string   `name:"html" placeholder:"FILE" help:"Also write the report as one self-contained page."`
-	Verbose bool     `short:"v" help:"Print every file of a package, and every kind of code."`
+	Verbose bool     `short:"v" help:"Print every file of a package, every kind of code and every GPU."`
 
 	RegistryFlags `embed:""`
 }
@@ -71,13 +71,27 @@ func (in Inspect) Run(ctx context.Context, c *Console) (err error) {
 	if in.HTML != "" {
 		c.Notice("wrote %s", in.HTML)
 	}
-	return c.verdict(len(report.Failed) == 0, report, func(w io.Writer) { printSizes(w, report, in.Verbose) })
+	return c.verdict(len(report.Failed) == 0, report, func(w io.Writer) { in.print(w, report) })
 }
 
-// manyKinds is how many kinds of code a package may have before their table is left to -v.
-const manyKinds = 16
+// A detail is how much of a size report is printed.
+type detail struct{ allFiles, eachKind, eachGPU bool }
 
-func printSizes(w io.Writer, r *inspect.SizeReport, verbose bool) {
+// print sums up a package's tables, one after another, until the report fits on a screen.
+func (in Inspect) print(w io.Writer, r *inspect.SizeReport) {
+	const mostLines = 24
+	var text strings.Builder
+	for _, d := range []detail{{allFiles: in.Verbose, eachKind: true, eachGPU: true}, {eachGPU: true}, {eachGPU: len(in.Arch) > 0}} {
+		text.Reset()
+		printSizes(&text, r, d)
+		if in.Verbose || len(r.Files) < 2 || strings.Count(text.String(), "\n") <= mostLines {
+			break
+		}
+	}
+	io.WriteString(w, text.String())
+}
+
+func printSizes(w io.Writer, r *inspect.SizeReport, d detail) {
 	total, unread := r.Total, pathsOf(r.Unopened)
 	files := slices.DeleteFunc(slices.Clone(r.Files), func(f inspect.SizedFile) bool { return unread[f.Path] })
 	switch {
@@ -90,16 +104,16 @@ func printSizes(w io.Writer, r *inspect.SizeReport, verbose bool) {
 		f := r.Files[0]
 		fmt.Fprintf(w, "%s: %v, %s\n", phrase.Name(f.Path), phrase.Size(f.Size), describeFile(f))
 	default:
-		printFileSizes(w, r, verbose)
+		printFileSizes(w, r, d.allFiles)
 	}
 	switch kinds := len(total.Code) + len(total.HIP); {
-	case len(r.Files) > 1 && kinds > manyKinds && !verbose:
+	case kinds > 1 && !d.eachKind:
 		fmt.Fprintf(w, "\nThere are %d kinds of code; -v gives the size of each.\n", kinds)
 	case kinds > 0:
 		printCodeSizes(w, total)
 	}
 	if len(total.Code) > 0 && len(total.Variants) > 0 {
-		printVariantSizes(w, total)
+		printVariants(w, total, d.eachGPU)
 	}
 	printLost(w, files)
 	if total.EmbeddedCubins > 0 {
@@ -111,7 +125,7 @@ func printSizes(w io.Writer, r *inspect.SizeReport, verbose bool) {
 	if len(files) > 0 && len(r.Unopened) > 0 {
 		fmt.Fprintln(w)
 	}
-	printUnopened(w, r.Unopened, verbose)
+	printUnopened(w, r.Unopened, d.allFiles)
 }
 
 func printFileSizes(w io.Writer, r *inspect.SizeReport, verbose bool) {
@@ -239,31 +253,6 @@ func printCodeSizes(w io.Writer, in inspect.Breakdown) {
 		fmt.Fprintf(w, "%s\thip\t%7d\t%10v\t%s\n", c.Target, c.Objects, phrase.Size(c.Size), shareOf(in, c.Size))
 	}
 	fmt.Fprintf(w, "host\t\t\t%10v\t%s\n", phrase.Size(in.HostSize), shareOf(in, in.HostSize))
-}
-
-func printVariantSizes(w io.Writer, in inspect.Breakdown) {
-	deep := slices.ContainsFunc(in.Variants, func(v inspect.Variant) bool { return v.DeepSize != v.Size })
-	fmt.Fprintf(w, "\nGPU\tRUNS\t%10s\tSAVES", "THINNED")
-	if deep {
-		fmt.Fprint(w, "\tWITH --deep\tSAVES")
-	}
-	for _, v := range in.Variants {
-		if v.Verdict == inspect.Nothing {
-			fmt.Fprintf(w, "\n%v\tnothing\t%10s\t%5[2]s", v.GPU, "-")
-			if deep {
-				fmt.Fprintf(w, "\t%11s\t%5[1]s", "-")
-			}
-			continue
-		}
-		fmt.Fprintf(w, "\n%v\t%s\t%10v\t%s", v.GPU, verdictWords(v.Verdict), phrase.Size(v.Size), shareOf(in, in.Size-v.Size))
-		if deep {
-			fmt.Fprintf(w, "\t%11v\t%s", phrase.Size(v.DeepSize), shareOf(in, in.Size-v.DeepSize))
-		}
-	}
-	fmt.Fprintln(w)
-	if in.Estimated {
-		fmt.Fprintln(w, "\nEstimated from the headers; cuthin thin --each --dry-run also reads the host code.")
-	}
 }
 
 // whyEmpty explains a file that has no fatbins.
