@@ -45,3 +45,21 @@ func TestASharedLayerComesOutAsInEachImageAlone(t *testing.T) {
 		r.cuthin(0, "verify "+name+" together-"+name+" --arch 80")
 	}
 }
+
+func TestALayoutMayHoldAnImageAndItsThinnedCopy(t *testing.T) {
+	t.Parallel()
+	r := newImageRig(t)
+	inOCI, inDocker := r.layout("oci"), r.layout("docker")
+	inOCI.tag(inOCI.image("amd64", "gzip", r.twoLayers()...))
+	inDocker.tag(inDocker.dockerImage("amd64", r.twoLayers()...))
+	for _, name := range []string{"oci", "docker"} {
+		r.thin("oci:" + name + ":v1 --arch 90 -o oci:" + name + ":h100")
+		r.equal(name+": the layers rewritten", r.thin(name+" --arch 90 -o small-"+name).RewrittenLayers, 1)
+		r.cuthin(0, "verify "+name+" small-"+name+" --arch 90")
+		small := r.layout("small-" + name).listed()
+		r.equal(name+": the images", len(small), 2)
+
+		r.thin("small-" + name + " --arch 90 --in-place")
+		r.equal(name+": the images after thinning again", r.layout("small-"+name).listed(), small)
+	}
+}

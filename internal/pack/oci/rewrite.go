@@ -163,14 +163,10 @@ func (t *thinned) checkLabel(job *pack.Job) error {
 
 // rebuild makes the manifests of the output at position i, and measures it. A layer that images share counts once.
 func (o *output) rebuild(ctx context.Context, job *pack.Job, i int, source *Source, results []thinned) error {
-	gpus := o.Targets.GPUs()
-	if earlier := results[0].original.Image.Label.GPUs; o.Targets.IsAll() && earlier != nil {
-		gpus = earlier // keeping all that is left brings back no GPU
-	}
-	var originals, images []*Image
+	var originals, layered, images []*Image
 	var parts []pack.Part
 	before, after := map[v1.Hash]int64{}, map[v1.Hash]int64{} // the layers' sizes, uncompressed
-	byManifest := map[v1.Hash]*Image{}
+	rewritten := map[v1.Hash]bool{}
 	for _, t := range results {
 		old := t.original.Image
 		layers, results := slices.Clone(old.Layers), t.Layers
@@ -186,19 +182,17 @@ func (o *output) rebuild(ctx context.Context, job *pack.Job, i int, source *Sour
 			}
 			before[layer.Digest] = size
 			after[layers[k].Digest] = newSize
+			if layers[k].Digest != layer.Digest {
+				rewritten[layers[k].Digest] = true
+			}
 			parts = append(parts, pack.Part{Name: fmt.Sprintf("layer %d of %s", k+1, old.Platform), Size: layers[k].Size})
 		}
-		image, err := t.claimed(ctx, job, i, old.WithLayers(layers), gpus)
-		if err != nil {
-			return err
-		}
-		image.Label.BeforeStamps = t.beforeStamps
-		byManifest[t.original.Digest] = image
 		originals = append(originals, old)
+		layered = append(layered, old.WithLayers(layers))
 	}
 
-	for _, root := range source.Roots {
-		o.roots = append(o.roots, root.Rebuilt(spellGPUs(gpus), byManifest, source.needsOCI(o.ref)))
+	if err := o.makeRoots(ctx, job, i, source, results, layered); err != nil {
+		return err
 	}
 	for _, n := range manifests(o.roots...) {
 		images = append(images, n.Image)
@@ -206,16 +200,42 @@ func (o *output) rebuild(ctx context.Context, job *pack.Job, i int, source *Sour
 	o.Parts = func() []pack.Part { return parts }
 	o.Image = &pack.ImageTotals{
 		PullSize: PullSize(images), InputPullSize: PullSize(originals),
-		Digest: o.roots[0].ID(), InputDigest: source.Roots[0].ID(), Layers: len(after),
+		Digest: o.roots[0].ID(), InputDigest: source.Roots[0].ID(), Layers: len(after), RewrittenLayers: len(rewritten),
 	}
+	o.Changed = o.Changed || len(rewritten) > 0
 	for _, size := range before {
 		o.InputSize += size
 	}
-	for digest, size := range after {
+	for _, size := range after {
 		o.Size += size
-		if _, isOld := before[digest]; !isOld {
-			o.Changed = true
-			o.Image.RewrittenLayers++
+	}
+	return nil
+}
+
+// makeRoots gives each image, which has its new layers, its claim and its manifest.
+func (o *output) makeRoots(ctx context.Context, job *pack.Job, i int, source *Source, results []thinned, layered []*Image) error {
+	gpus := o.Targets.GPUs()
+	if earlier := results[0].original.Image.Label.GPUs; o.Targets.IsAll() && earlier != nil {
+		gpus = earlier // keeping all that is left brings back no GPU
+	}
+	// A fat image may come out as the very copy of it that an earlier run left beside it.
+	// The judge pairs old images with new ones, so they are then kept apart by new claims.
+	for _, renew := range []bool{false, true} {
+		byManifest := map[v1.Hash]*Image{}
+		for k, t := range results {
+			image, err := t.claimed(ctx, job, i, layered[k], gpus, renew)
+			if err != nil {
+				return err
+			}
+			image.Label.BeforeStamps = t.beforeStamps
+			byManifest[t.original.Digest] = image
+		}
+		o.roots = nil
+		for _, root := range source.Roots {
+			o.roots = append(o.roots, root.Rebuilt(spellGPUs(gpus), byManifest, source.needsOCI(o.ref)))
+		}
+		if len(manifests(o.roots...)) == len(results) {
+			break
 		}
 	}
 	return nil

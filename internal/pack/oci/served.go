@@ -43,7 +43,8 @@ func (t thinned) served(job *pack.Job, i int, madeFor []fatbin.Arch) stamp.Set {
 }
 
 // claimed returns the image, which has its new layers, with what the output at position i says of itself.
-func (t thinned) claimed(ctx context.Context, job *pack.Job, i int, image *Image, gpus []fatbin.Arch) (*Image, error) {
+// Unless renew is set, an image that thinning left as it was keeps its old claim.
+func (t thinned) claimed(ctx context.Context, job *pack.Job, i int, image *Image, gpus []fatbin.Arch, renew bool) (*Image, error) {
 	madeFor := gpus
 	if len(gpus) >= len(fatbin.Known()) {
 		madeFor = nil // no image is made for every GPU
@@ -51,7 +52,7 @@ func (t thinned) claimed(ctx context.Context, job *pack.Job, i int, image *Image
 	served := t.served(job, i, madeFor)
 	old, was := t.original.Image, t.original.claim()
 	isSame := was.Limits && was.Admitted == served || !was.Limits && served.Empty()
-	if isSame && was.Err == nil && slices.Equal(old.Layers, image.Layers) && slices.Equal(old.Label.GPUs, gpus) {
+	if !renew && isSame && was.Err == nil && slices.Equal(old.Layers, image.Layers) && slices.Equal(old.Label.GPUs, gpus) {
 		return image, nil // thinning again, to no effect, gives the same digest
 	}
 	memos, err := t.memos(ctx, i)
