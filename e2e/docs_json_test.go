@@ -5,8 +5,11 @@ package e2e
 import (
 	"encoding/json"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/cuthin/cuthin/internal/testkit"
 )
 
 // hasField reports whether a value has a field such as files[].size, in the first element of each list.
@@ -27,29 +30,44 @@ func hasField(value any, path string) bool {
 
 func TestDocsNameRealJSONFields(t *testing.T) {
 	t.Parallel()
-	r := newFolderRig(t)
+	r := newImageRig(t)
 	r.write("a-1-py3-none-linux_x86_64.whl", r.sampleWheel())
-	for command, arguments := range map[string]string{
-		"thin":    "wheel -o small",
-		"inspect": "wheel",
-		"check":   "wheel",
-		"verify":  "wheel wheel",
-		"wheel":   "a-1-py3-none-linux_x86_64.whl -o wheels",
-	} {
-		var result any
-		r.must(json.Unmarshal([]byte(r.cuthin(0, command+" --json --arch 90 "+arguments).Stdout), &result))
-		_, section, _ := strings.Cut(readPage(t, "docs/json.md"), "\n## "+command+"\n")
-		section, _, _ = strings.Cut(section, "\n## ")
+	r.write("scale.o", r.fixture("scale.o"))
+	image := r.layout("image")
+	image.tag(image.image("amd64", "gzip", r.twoLayers()...))
+	cuda := r.smallProject()
+	// Each heading of the page has the runs that, together, must show its fields.
+	runs := map[string][]string{
+		"thin":          {"wheel --arch 90 -o small", "image --arch 90 -o small-image"},
+		"inspect":       {"wheel --arch 90"},
+		"check":         {"wheel --arch 90"},
+		"verify":        {"wheel wheel --arch 90"},
+		"wheel":         {"a-1-py3-none-linux_x86_64.whl --arch 90 -o wheels"},
+		"blame":         {"wheel"},
+		"diff":          {"scale.o wheel"},
+		"release":       {"-f project"},
+		"test":          {"-f project"},
+		"install":       {"-f project --prefix installed"},
+		"symbols audit": {"wheel"},
+	}
+	for _, section := range strings.Split(readPage(t, "docs/json.md"), "\n## ")[1:] {
+		command, _, _ := strings.Cut(section, "\n")
+		results := make([]any, len(runs[command]))
+		for i, arguments := range runs[command] {
+			r.must(json.Unmarshal([]byte(r.try(testkit.Cuthin(t), command+" --json "+arguments, cuda).Stdout), &results[i]))
+		}
 		rows := regexp.MustCompile("(?m)^\\| `([^|]*)` \\|").FindAllStringSubmatch(section, -1)
 		if len(rows) == 0 {
 			t.Errorf("the page has no table for %s", command)
 		}
 		for _, row := range rows {
 			for field := range strings.SplitSeq(row[1], "`, `") {
-				if !hasField(result, field) {
+				if !slices.ContainsFunc(results, func(result any) bool { return hasField(result, field) }) {
 					t.Errorf("%s prints no field %s", command, field)
 				}
 			}
 		}
+		delete(runs, command)
 	}
+	r.equal("the commands that the page lacks", runs, map[string][]string{})
 }

@@ -40,7 +40,7 @@ func (tr transcript) run(t testing.TB, dir string, path ...string) string {
 // The examples of these pages run from the root of the repository.
 func TestDocsShowRealOutput(t *testing.T) {
 	t.Parallel()
-	for _, page := range []string{"README.md", "docs/thinning.md", "docs/verifying.md", "docs/checking.md"} {
+	for _, page := range []string{"README.md", "docs/thinning.md", "docs/verifying.md", "docs/checking.md", "docs/existing-builds.md"} {
 		t.Run(page, func(t *testing.T) {
 			dir := t.TempDir()
 			if err := os.Symlink(testkit.Path(t, "testdata"), filepath.Join(dir, "testdata")); err != nil {
@@ -49,6 +49,9 @@ func TestDocsShowRealOutput(t *testing.T) {
 			for _, tr := range transcripts(t, readPage(t, page)) {
 				if strings.Contains(tr.command, "cuthin release") {
 					continue // TestExampleShowsThePoint runs this build
+				}
+				if strings.Contains(tr.command, "site-packages") {
+					continue // TestFolderPage makes this folder
 				}
 				var path []string
 				if strings.HasPrefix(tr.command, "nvcc") {
@@ -75,7 +78,7 @@ func TestDocsLinksLeadSomewhere(t *testing.T) {
 	t.Parallel()
 	pages, _ := filepath.Glob(testkit.Path(t, "docs", "*.md"))
 	links := 0
-	for _, page := range append(pages, testkit.Path(t, "README.md")) {
+	for _, page := range append(pages, testkit.Path(t, "README.md"), testkit.Path(t, "CHANGELOG.md")) {
 		for _, m := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(string(testkit.ReadFile(t, page)), -1) {
 			links++
 			target := page

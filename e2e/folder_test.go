@@ -291,7 +291,7 @@ func TestFolderInACondaPrefix(t *testing.T) {
 		strings.NewReplacer("NOW", treeHash(r.thinAlone("libsample.so", "90")), "PACKAGED", treeHash(fat)).Replace(meta))
 }
 
-// The page's one shown run is repeated here.
+// The manual's run on a folder is repeated here.
 func TestFolderPage(t *testing.T) {
 	t.Parallel()
 	r := newFolderRig(t)
@@ -300,8 +300,8 @@ func TestFolderPage(t *testing.T) {
 		r.write("site-packages/"+name, r.fixture(strings.TrimPrefix(name, "blur/")))
 	}
 	r.write("site-packages/blur-1.0.dist-info/RECORD", r.record("site-packages", names...))
-	page := string(testkit.ReadFile(t, testkit.Path(t, "docs", "folders.md")))
+	_, page, _ := strings.Cut(readPage(t, "docs/thinning.md"), "\n## A folder\n")
 	shown := regexp.MustCompile("(?s)\\$ cuthin (.*?)\n(.*?)```").FindStringSubmatch(page)
 	result := r.cuthin(0, shown[1])
-	r.equal("the output in docs/folders.md", shown[2], result.Stderr+result.Stdout)
+	r.equal("the output in docs/thinning.md", shown[2], result.Stderr+result.Stdout)
 }

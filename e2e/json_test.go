@@ -26,6 +26,15 @@ func (r folderRig) sampleWheel() string {
 	return wheel.String()
 }
 
+// smallProject writes a library and a test in the folder project, and returns the variable that names a toolkit for them.
+func (r folderRig) smallProject() string {
+	r.write("project/cuthin.toml", "arch = ['sm_90']\n[[library]]\nname = 'a'\nsources = ['a.cu']\nexports = ['a']\n"+
+		"[[program]]\nname = 't'\nsources = ['t.c']\ntest = true\n")
+	r.write("project/t.c", "int main(void) {}")
+	r.write("project/a.cu", `__global__ void k() {} extern "C" void a() { k<<<1, 1>>>(); }`)
+	return "CUDA_HOME=" + testkit.CUDA(r, "12.9")
+}
+
 // A new command fails here until it has a line.
 func TestEveryCommandPrintsJSON(t *testing.T) {
 	t.Parallel()
@@ -54,11 +63,7 @@ func TestEveryCommandPrintsJSON(t *testing.T) {
 	}
 	r := newFolderRig(t)
 	r.must(os.CopyFS(r.dir, os.DirFS(testkit.Path(t, "testdata", "bin"))))
-	r.write("project/cuthin.toml", "arch = ['sm_90']\n[[library]]\nname = 'a'\nsources = ['a.cu']\nexports = ['a']\n"+
-		"[[program]]\nname = 't'\nsources = ['t.c']\ntest = true\n")
-	r.write("project/t.c", "int main(void) {}")
-	r.write("project/a.cu", `__global__ void k() {} extern "C" void a() { k<<<1, 1>>>(); }`)
-	env := []string{"CUDA_HOME=" + testkit.CUDA(t, "12.9")}
+	env := []string{r.smallProject()}
 	r.write("a-1-py3-none-linux_x86_64.whl", r.sampleWheel())
 
 	var fields []string

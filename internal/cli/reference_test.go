@@ -7,9 +7,11 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/alecthomas/kong"
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/cuthin/cuthin/fatbin"
@@ -60,9 +62,20 @@ func TestEveryCommandHasAnExampleThatParses(t *testing.T) {
 	}
 }
 
+// sharedFlags are the sets of flags that the page lists once, for all the commands that take them.
+var sharedFlags = []struct {
+	title string
+	flags any
+}{{"Thinning flags", new(ThinFlags)}, {"Registry flags", new(RegistryFlags)}, {"Build flags", new(BuildFlags)}}
+
+func flagsOf(set any) []valueHelp {
+	return describe(kong.Must(set, kong.NoDefaultHelp()).Model.Node).Flags
+}
+
+var prose = strings.NewReplacer("|", `\|`, "<", `\<`, "*", `\*`, "__", `\_\_`).Replace
+
 func reference() string {
 	var b strings.Builder
-	prose := strings.NewReplacer("|", `\|`, "<", `\<`, "*", `\*`, "__", `\_\_`).Replace
 	for _, c := range commands() {
 		fmt.Fprintf(&b, "\n## %s\n\n    %s\n\n%s\n", c.Name, c.Usage, prose(c.Help))
 		if c.Detail != "" {
@@ -74,16 +87,41 @@ func reference() string {
 			}
 			b.WriteString(line + "\n")
 		}
-		values := append(c.Arguments, c.Flags...)
-		if len(values) > 0 {
-			b.WriteString("\n| Argument or flag | Meaning |\n|---|---|\n")
-		}
-		for _, v := range values {
-			name := strings.TrimPrefix(strings.TrimSpace(v.Short+", "+v.Name+" "+v.Value), ", ")
-			fmt.Fprintf(&b, "| `%s` | %s |\n", strings.ReplaceAll(name, "|", `\|`), prose(v.Help))
+		own, links := splitShared(append(c.Arguments, c.Flags...))
+		writeValues(&b, own)
+		if len(links) > 0 {
+			fmt.Fprintf(&b, "\nIt also takes the %s.\n", strings.Join(links, " and the "))
 		}
 	}
+	for _, set := range sharedFlags {
+		fmt.Fprintf(&b, "\n## %s\n", set.title)
+		writeValues(&b, flagsOf(set.flags))
+	}
 	return b.String()
+}
+
+// splitShared takes each whole shared set out of a command's values, and returns a link to it.
+func splitShared(values []valueHelp) (own []valueHelp, links []string) {
+	for _, set := range sharedFlags {
+		shared := flagsOf(set.flags)
+		rest := slices.DeleteFunc(slices.Clone(values), func(v valueHelp) bool { return slices.Contains(shared, v) })
+		if len(rest) == len(values)-len(shared) {
+			values = rest
+			name := strings.ToLower(set.title)
+			links = append(links, fmt.Sprintf("[%s](#%s)", name, strings.ReplaceAll(name, " ", "-")))
+		}
+	}
+	return values, links
+}
+
+func writeValues(b *strings.Builder, values []valueHelp) {
+	if len(values) > 0 {
+		b.WriteString("\n| Argument or flag | Meaning |\n|---|---|\n")
+	}
+	for _, v := range values {
+		name := strings.TrimPrefix(strings.TrimSpace(v.Short+", "+v.Name+" "+v.Value), ", ")
+		fmt.Fprintf(b, "| `%s` | %s |\n", strings.ReplaceAll(name, "|", `\|`), prose(v.Help))
+	}
 }
 
 func TestCommandReference(t *testing.T) {
