@@ -7,11 +7,11 @@ import (
 	"github.com/cuthin/cuthin/internal/device/scan"
 )
 
-// deepSaving returns how much smaller [Options.Deep] would make the variant, or 0 if it would be refused.
+// deepSaving returns how much smaller [Options.Deep] would make the variant of the planned size, or 0 if it would be refused.
 // The room around the fatbins does not tell: an embedded library or an exported array cannot be cut.
-func (p *planner) deepSaving(f *scan.File) int64 {
+func (p *planner) deepSaving(f *scan.File, planned int64) int64 {
 	size := func(deep bool) (int64, error) {
-		trial := planner{Options: p.Options}
+		trial := planner{Options: p.Options, onlySize: true}
 		trial.Deep = deep
 		// Recoding is slow, and what it saves is not Deep's doing.
 		trial.Precompile = nil
@@ -23,11 +23,14 @@ func (p *planner) deepSaving(f *scan.File) int64 {
 		}
 		return body.Size(), nil
 	}
-	plain, err := size(false)
+	deep, err := size(true)
 	if err != nil {
 		return 0
 	}
-	deep, err := size(true)
+	if p.Precompile == nil && p.Compress == fatbin.Raw && !p.Strip {
+		return planned - deep
+	}
+	plain, err := size(false)
 	if err != nil {
 		return 0
 	}

@@ -18,6 +18,8 @@ type planner struct {
 	lost stamp.Set
 	// stamp is nil unless a linked file gets a new one.
 	stamp *stamp.Stamp
+	// onlySize is set for a trial, whose contents are never read.
+	onlySize bool
 }
 
 // file returns a file's new contents, or nil if nothing in it changes.
@@ -78,7 +80,7 @@ func (p *planner) archive(ctx context.Context, f *scan.File) (*splice.Plan, erro
 // linked rewrites a program or library, in which sections keep their addresses.
 func (p *planner) linked(f *scan.File, bodies bodies) (*splice.Plan, error) {
 	// cuobjdump reads only the first part of a split ELF section.
-	pack := packer{file: f, bodies: bodies, maySplit: p.Deep || f.PE != nil}
+	pack := packer{file: f, bodies: bodies, maySplit: p.Deep || f.PE != nil, onlySize: p.onlySize}
 	if f.ELF != nil {
 		pack.extraAddr = f.ELF.NextAddress()
 	} else {

@@ -126,7 +126,7 @@ func (t *tally) zerosNotice() []Notice {
 	return []Notice{{Kind: NoticeZeros, Size: size, Text: fmt.Sprintf("%v of freed space stays as zeros: %s", phrase.Size(size), why)}}
 }
 
-func (p *planner) notices(in *Input, changed bool) (notices []Notice) {
+func (p *planner) notices(in *Input, plan *Plan) (notices []Notice) {
 	say := func(when bool, format string, args ...any) {
 		if when {
 			notices = append(notices, Notice{Text: fmt.Sprintf(format, args...)})
@@ -150,7 +150,7 @@ func (p *planner) notices(in *Input, changed bool) (notices []Notice) {
 	case len(unthinned) > 0:
 	case in.file.Format == scan.ImportLibrary:
 		say(true, "this is an import library: it holds no device code, and stays valid for the thinned DLL")
-	case p.Strip && (changed || p.AllowUnserved): // it was planned only to be stripped
+	case p.Strip && (plan.changed || p.AllowUnserved): // it was planned only to be stripped
 	default:
 		say(true, "there is no device code here, so nothing changes")
 	}
@@ -166,7 +166,7 @@ func (p *planner) notices(in *Input, changed bool) (notices []Notice) {
 	say(p.spared > 0, "%d fatbin(s) stay whole, as part of a file or a run of fatbins that the host embeds; thin that before it is embedded", p.spared)
 	notices = append(notices, p.remarks...)
 	if p.needsDeep >= noticeable {
-		stranded(NoticeDeep, p.deepSaving(in.file))
+		stranded(NoticeDeep, p.deepSaving(in.file, plan.Size()))
 	}
 	stranded(NoticeLinkFirst, p.needsLink)
 	if p.frozen > 0 {

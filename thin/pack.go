@@ -24,6 +24,7 @@ type packer struct {
 	bodies bodies
 	// maySplit allows a cut before a pinned fatbin, which splits its section.
 	maySplit bool
+	onlySize bool
 
 	edits    []splice.Edit
 	free     []splice.Span
@@ -59,7 +60,7 @@ func firstPlace(r *scan.Region, c *scan.Fatbin, addr uint64) uint64 {
 
 // repoint records that c now starts at addr.
 func (p *packer) repoint(c *scan.Fatbin, addr uint64) error {
-	if addr == c.Addr || p.file.Estimating {
+	if addr == c.Addr || p.file.Estimating || p.onlySize {
 		return nil
 	}
 	for _, field := range c.Pointers {

@@ -62,7 +62,7 @@ func (in *Input) lostBefore() stamp.Set {
 // noteLoss records which GPUs lose kernels as a file's fatbins get their new
 // contents, and reports whether any device code goes.
 func (p *planner) noteLoss(f *scan.File, bodies bodies) (dropped bool, err error) {
-	if f.Estimating {
+	if f.Estimating || p.onlySize {
 		return len(bodies) > 0, nil // the contents are only of the right size
 	}
 	kept := serve.Kept{}

@@ -198,7 +198,7 @@ func (in *Input) Plan(ctx context.Context, opts Options) (*Plan, error) {
 		plan.body = splice.Of(in.file.R, 0, in.file.Size)
 	}
 	plan.notices = sync.OnceValue(func() []Notice {
-		return append(p.notices(in, plan.changed), p.estimates(in.file, plan.Size())...)
+		return append(p.notices(in, plan), p.estimates(in.file, plan.Size())...)
 	})
 	return plan, nil
 }

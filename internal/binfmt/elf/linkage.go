@@ -82,12 +82,15 @@ func (l *Linkage) readDynamic(f *elf.File) error {
 }
 
 func (l *Linkage) readVersions(f *elf.File) error {
-	defined, err := f.DynamicVersions()
-	if err != nil {
-		return err
-	}
-	for _, version := range defined {
-		l.Defines = append(l.Defines, version.Name)
+	// Where there are no versions to find, debug/elf would read all the symbols again.
+	if f.SectionByType(elf.SHT_GNU_VERDEF) != nil {
+		defined, err := f.DynamicVersions()
+		if err != nil {
+			return err
+		}
+		for _, version := range defined {
+			l.Defines = append(l.Defines, version.Name)
+		}
 	}
 	libraries, err := f.DynamicVersionNeeds()
 	l.VersionNeeds = map[string][]string{}
