@@ -25,6 +25,8 @@ type UsageError = pack.UsageError
 type BudgetError struct {
 	Output        string
 	Size, MaxSize int64
+	// GPUs counts those that the output was to serve.
+	GPUs int
 
 	largest []pack.Part
 }
@@ -50,5 +52,5 @@ func checkBudget(d *pack.Draft, limit int64) error {
 	}
 	largest := d.Parts()
 	slices.SortFunc(largest, func(a, b pack.Part) int { return cmp.Or(cmp.Compare(b.Size, a.Size), cmp.Compare(a.Name, b.Name)) })
-	return &BudgetError{Output: d.Path, Size: size, MaxSize: limit, largest: largest[:min(len(largest), shown)]}
+	return &BudgetError{Output: d.Path, Size: size, MaxSize: limit, GPUs: len(d.Targets.GPUs()), largest: largest[:min(len(largest), shown)]}
 }

@@ -41,6 +41,8 @@ const (
 	NoticeCompress NoticeKind = "compress"
 	// NoticeEmptied says that some fatbins had no code for the GPUs, and are now empty.
 	NoticeEmptied NoticeKind = "emptied"
+	// NoticeOtherPTX says that the PTX which a target names is missing, and that [Options.KeepPTX] would keep other PTX.
+	NoticeOtherPTX NoticeKind = "other-ptx"
 	// NoticeDebugFile says that a separate debug file of the original may not suit the variant.
 	NoticeDebugFile NoticeKind = "debug-file"
 	// NoticeFailure is one file's error, in a job that ends with another.
@@ -126,6 +128,29 @@ func (t *tally) zerosNotice() []Notice {
 	return []Notice{{Kind: NoticeZeros, Size: size, Text: fmt.Sprintf("%v of freed space stays as zeros: %s", phrase.Size(size), why)}}
 }
 
+// missingPTX warns if the targets name PTX that the input lacks, since whoever names it counts on later GPUs.
+func (p *planner) missingPTX(in *Input) []Notice {
+	named := slices.DeleteFunc(slices.Clone(p.Targets), func(t fatbin.Target) bool { return !t.PTX })
+	if len(named) == 0 || p.KeepPTX || p.Keep != nil || p.Targets.IsAll() || !in.HasDeviceCode() {
+		return nil
+	}
+	has := slices.DeleteFunc(in.Codes(), func(e fatbin.Entry) bool { return e.Kind != fatbin.PTX })
+	var missing fatbin.List
+	for _, t := range named {
+		if !slices.ContainsFunc(has, func(e fatbin.Entry) bool { return e.Arch.Number == t.Arch.Number }) {
+			missing = append(missing, fatbin.Target{Arch: t.Arch, PTX: true})
+		}
+	}
+	text := fmt.Sprintf("warning: there is no %s to keep for later GPUs", phrase.And(missing))
+	switch {
+	case missing == nil:
+		return nil
+	case len(has) == 0:
+		return []Notice{{Text: text + ": it has no PTX at all"}}
+	}
+	return []Notice{{Kind: NoticeOtherPTX, Text: text + ": its PTX is " + phrase.And(has)}}
+}
+
 func (p *planner) notices(in *Input, plan *Plan) (notices []Notice) {
 	say := func(when bool, format string, args ...any) {
 		if when {
@@ -155,6 +180,7 @@ func (p *planner) notices(in *Input, plan *Plan) (notices []Notice) {
 		say(true, "there is no device code here, so nothing changes")
 	}
 	notices = append(notices, unthinned...)
+	notices = append(notices, p.missingPTX(in)...)
 	// A file of one fatbin is emptied only if the caller allows it, and needs no count.
 	if p.emptied > 0 && all > 1 {
 		text := fmt.Sprintf("emptied %d of %d fatbins", p.emptied, all)

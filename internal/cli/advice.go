@@ -28,8 +28,10 @@ func withRemedy(err error) error {
 	if e, ok := errors.AsType[*thin.OptionError](err); ok {
 		return fmt.Errorf("%w%s", err, remedies[e.Option])
 	}
-	if _, ok := errors.AsType[*bundle.BudgetError](err); ok {
+	if e, ok := errors.AsType[*bundle.BudgetError](err); ok && e.GPUs > 1 {
 		return fmt.Errorf("%w. Try fewer GPUs, --deep or --compress zstd", err)
+	} else if ok {
+		return fmt.Errorf("%w. Try --deep or --compress zstd", err)
 	}
 	return withRegistryFlag(err)
 }
@@ -52,6 +54,8 @@ func (c *Console) worded(n thin.Notice) thin.Notice {
 		n.Text = fmt.Sprintf("--compress zstd would save about %v more on disk, but needs driver 550 or newer", phrase.Size(n.Size))
 	case thin.NoticeLinkFirst:
 		n.Text += "; thin the linked file with --deep"
+	case thin.NoticeOtherPTX:
+		n.Text += "; name that, or give --keep-ptx"
 	case thin.NoticeFailure:
 		n.Text = "cuthin: " + n.Text
 	case bundle.NoticeOuterRecords:
