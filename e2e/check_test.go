@@ -42,6 +42,16 @@ func checkOne(t testing.TB, path, gpu string) checkFinding {
 	return found
 }
 
+func TestCheckSaysThatItPassed(t *testing.T) {
+	t.Parallel()
+	for gpu, want := range map[string]struct{ ok, flags bool }{"L4": {true, false}, "B200": {true, true}, "P100": {false, true}} {
+		printed := testkit.Try(t, "", nil, testkit.Cuthin(t), "check", fixtureBin(t, "sample.dll"), "--arch", gpu).Stdout
+		if strings.Contains(printed, "\nok: ") != want.ok || strings.Contains(printed, "-gencode") != want.flags {
+			t.Errorf("%s: want %+v:\n%s", gpu, want, printed)
+		}
+	}
+}
+
 func TestCheckReadsBareCode(t *testing.T) {
 	t.Parallel()
 	// What each architecture's cubin runs on, of those that check is asked about.

@@ -73,13 +73,24 @@ func printCheck(w io.Writer, r *inspect.CheckReport, verbose bool) {
 		printVerdictTotals(w, r)
 	}
 	printProblems(w, r.Problems, verbose)
-	if !r.OK {
+	passed := r.OK && len(r.Files) > 0
+	if passed {
+		fmt.Fprintf(w, "ok: the check passed for %s\n", phrase.And(r.GPUs))
+	}
+	if passed && !slices.ContainsFunc(r.Files, fallsShort) {
+		return // there is nothing to build
+	}
+	if passed || !r.OK {
 		fmt.Fprintln(w)
 	}
 	fmt.Fprintf(w, "To serve %s without JIT, build with %s:\n", phrase.And(r.GPUs), r.Build.Toolkit)
 	fmt.Fprintf(w, "  nvcc\t%s\n", strings.Join(r.Build.Gencode, " "))
 	fmt.Fprintf(w, "  CMake\t-DCMAKE_CUDA_ARCHITECTURES=%q\n", r.Build.CMake)
 	fmt.Fprintf(w, "  PyTorch\tTORCH_CUDA_ARCH_LIST=%q\n", r.Build.Torch)
+}
+
+func fallsShort(f inspect.CheckedFile) bool {
+	return slices.ContainsFunc(f.GPUs, func(found inspect.Finding) bool { return found.Verdict != inspect.Native })
 }
 
 func printFindings(w io.Writer, f inspect.CheckedFile) {
