@@ -56,7 +56,7 @@ func (r *run) tell() {
 		}
 	}
 	if !r.hasCode() && !r.drafts[0].Changed && !r.in.Format.Single && !r.opts.Thin.Strip {
-		observer.say(r.in.Path, "no device code was found here%s, so nothing changes", r.besideUnread())
+		observer.say(r.in.Path, "no device code was found here%s, so no file changes", r.besideUnread())
 	}
 	changedNVIDIAs := false
 	for _, f := range r.drafts[0].Files {

@@ -63,6 +63,8 @@ type WheelResult struct {
 	// VariantLists are the -variants.json files beside variant wheels, one for each
 	// project and version.
 	VariantLists []string `json:"variant_lists,omitempty"`
+	// Index is, with the "name" and "variant" styles, the index that serves every GPU.
+	Index string `json:"index,omitempty"`
 }
 
 // A Wheel is the wheel for one GPU.
@@ -276,6 +278,7 @@ func (w *wheeler) assignIndexes(result *WheelResult) map[string][]string {
 		all = append(all, built.Output)
 	}
 	if w.style == wheel.StyleVariant {
+		result.Index = w.allVariantsIndex()
 		return w.variantIndexes(result)
 	}
 	for _, fat := range result.Fat {
@@ -283,7 +286,8 @@ func (w *wheeler) assignIndexes(result *WheelResult) map[string][]string {
 	}
 	if w.style == wheel.StyleName {
 		// In this index, beside the per-GPU ones, every extra can be installed.
-		byIndex[filepath.Join(w.Index, "all")] = all
+		result.Index = filepath.Join(w.Index, "all")
+		byIndex[result.Index] = all
 	}
 	for index := range byIndex {
 		for _, plain := range result.Plain {

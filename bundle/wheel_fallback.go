@@ -68,12 +68,14 @@ func (w *wheeler) whyNoFallback(s split) string {
 	return ""
 }
 
+func (w *wheeler) allVariantsIndex() string { return filepath.Join(w.Index, "variants") }
+
 // variantIndexes returns the paths of the wheels that each index gets in the variant style.
 func (w *wheeler) variantIndexes(result *WheelResult) map[string][]string {
 	if w.Index == "" {
 		return nil
 	}
-	all := filepath.Join(w.Index, "variants")
+	all := w.allVariantsIndex()
 	byIndex := map[string][]string{}
 	for _, fallback := range result.Fat {
 		byIndex[all] = append(byIndex[all], fallback.Output)

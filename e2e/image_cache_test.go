@@ -39,7 +39,7 @@ func TestCacheSparesARegistry(t *testing.T) {
 		registry.watch(nil)
 		return r.cuthin(0, "thin --json "+at+"/fat:"+tag+" --arch 80,90 --each -o "+at+"/thin:"+tag+" --cache-from "+at+"/thin:1")
 	}
-	r.says(thin("1").Stderr, "the cache was not used")
+	r.says(thin("1").Stderr, "the cache was not used: there is no image at "+at+"/thin:1-sm_80")
 	second := thin("2")
 	r.says(second.Stderr, "took 4 of 5 layers")
 	r.equal("downloads of two earlier configs, the new config and the new layer", registry.count("GET", "/blobs/"), 4)

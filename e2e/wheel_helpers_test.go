@@ -93,6 +93,7 @@ type wheelResult struct {
 	}
 	Plain, Fat   []struct{ Output string }
 	VariantLists []string `json:"variant_lists"`
+	Index        string
 	notices      string
 }
 

@@ -32,6 +32,7 @@ for name in "demo", "single", "acme.inner":
 	wheelWant(t, "on an old GPU", e.run(importAll, "CUTHIN_ARCH=70"), "no extra serves sm_70", `for sm_90: uv pip install "demo[sm90]==1.0"`)
 
 	e.pip("install", "--index-url", wheelServe(t, result.Wheels[2].Index), "demo[sm90]")
+	e.pip("install", "--dry-run", "--index-url", wheelServe(t, result.Index), "demo[sm80]")
 	wheelWant(t, "with an extra", e.run(importAll+"\nimport importlib.metadata as m; print(m.version('demo'))"), "1 2 3 1.0")
 	e.pip("uninstall", "demo-gpu")
 	wheelWant(t, "without it again", e.run(importAll, "CUTHIN_ARCH=90"), `demo says demo was installed without the code for a GPU. For sm_90`)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 
 	"github.com/cuthin/cuthin/bundle"
@@ -58,12 +59,12 @@ func printThinned(w io.Writer, r *bundle.Result, verbose bool) {
 		fmt.Fprintf(w, "%s (in all)\t%s\n", phrase.Name(f.Output), saving(f))
 	}
 	for _, image := range r.Images {
-		pull := bundle.File{InputSize: image.InputPullSize, Size: image.PullSize, Changed: image.Changed}
+		pull := bundle.File{InputSize: image.InputPullSize, Size: image.PullSize, Changed: image.PullSize != image.InputPullSize}
 		fmt.Fprintf(w, "%s (on disk)\t%s\n", phrase.Name(image.Output), saving(image.File))
 		fmt.Fprintf(w, "%s (to pull)\t%s\n", phrase.Name(image.Output), saving(pull))
 	}
 	for _, image := range r.Images {
-		fmt.Fprintf(w, "rewrote %d of %s; the digest is %s\n", image.RewrittenLayers, phrase.Count(image.Layers, "layer"), image.Digest)
+		fmt.Fprintf(w, "%s differs in %d of %s; its digest is %s\n", phrase.Name(image.Output), image.RewrittenLayers, phrase.Count(image.Layers, "layer"), image.Digest)
 	}
 	if removed > 0 {
 		fmt.Fprintf(w, "removed %s of cubin or PTX, %v\n", phrase.Count(removed, "loose file"), phrase.Size(freed))
@@ -86,6 +87,8 @@ func saving(f bundle.File) string {
 	switch {
 	case !f.Changed:
 		return sizes + "unchanged"
+	case math.Abs(saved) <= 0.5:
+		return sizes + "about the same"
 	case saved < 0:
 		return sizes + fmt.Sprintf("%.0f%% larger", -saved)
 	}

@@ -80,4 +80,7 @@ func printWheels(w io.Writer, r *bundle.WheelResult) {
 		fmt.Fprintln(w, phrase.Name(list))
 	}
 	fmt.Fprint(w, strings.Join(indexes, ""))
+	if r.Index != "" {
+		fmt.Fprintf(w, "index for every GPU: %s\n", phrase.Name(r.Index))
+	}
 }

@@ -5,7 +5,9 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -70,10 +72,10 @@ func (p images) openCache(ctx context.Context, job *pack.Job, outputs []*output)
 		switch {
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
+		case source == nil && (err == nil || errors.Is(err, fs.ErrNotExist)):
+			o.Say("", "note: the cache was not used: there is no image at %s", place)
 		case err != nil:
 			o.Say("", "note: the cache was not used: %v", err)
-		case source == nil:
-			o.Say("", "note: the cache was not used: there is no image at %s", place)
 		default:
 			c.add(source)
 		}
