@@ -185,4 +185,5 @@ func TestReleaseFromAnotherModule(t *testing.T) {
 		t.Fatalf("mage install: %+v", r)
 	}
 	p.equal("installed cubins", p.cubins("out/lib/libmy_kernels.so"), []string{"sm_80"})
+	p.equal("the installed header", p.read("out/include/my_kernels.h"), p.read("include/my_kernels.h"))
 }
