@@ -143,7 +143,7 @@ func TestFolderBudget(t *testing.T) {
 	before := r.snapshot(".")
 	size := r.report(0, "thin app --arch 90 --dry-run").Folders[0].Size
 	for _, where := range []string{"--in-place", "-o out", "--dry-run"} {
-		r.says(r.cuthin(1, fmt.Sprintf("thin app --arch 90 --max-size %d %s", size-1, where)).Stderr, "1 B over the limit", "Largest: win/no extension")
+		r.says(r.cuthin(1, fmt.Sprintf("thin app --arch 90 --max-size %d %s", size-1, where)).Stderr, "1 B over the limit", "Largest: win/no extension", "Try --deep")
 	}
 	r.equal("the folder", r.snapshot("."), before)
 	r.cuthin(0, fmt.Sprintf("thin app --arch 90 --max-size %d --in-place", size))
@@ -302,6 +302,5 @@ func TestFolderPage(t *testing.T) {
 	r.write("site-packages/blur-1.0.dist-info/RECORD", r.record("site-packages", names...))
 	_, page, _ := strings.Cut(readPage(t, "docs/thinning.md"), "\n## A folder\n")
 	shown := regexp.MustCompile("(?s)\\$ cuthin (.*?)\n(.*?)```").FindStringSubmatch(page)
-	result := r.cuthin(0, shown[1])
-	r.equal("the output in docs/thinning.md", shown[2], result.Stderr+result.Stdout)
+	r.equal("the output in docs/thinning.md", shown[2], transcript{command: "cuthin " + shown[1]}.run(t, r.dir))
 }

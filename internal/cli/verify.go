@@ -26,7 +26,7 @@ func (Verify) Help() string {
 Examples:
 
 	cuthin verify dist/fat/libblur.so dist/sm_90/libblur.so --arch sm_90
-	cuthin verify site-packages small/site-packages --arch H100`
+	cuthin verify site-packages small --arch H100`
 }
 
 // Run compares the two files.
