@@ -1,13 +1,13 @@
 package zip
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	"github.com/cuthin/cuthin/internal/phrase"
 	"github.com/cuthin/cuthin/internal/splice"
@@ -36,20 +36,27 @@ func Is(head []byte) bool {
 // Read reads an archive's headers. It checks all but the entries' contents, which [Content.Open] checks.
 func Read(r io.ReaderAt, size int64) (*Archive, error) {
 	a := new(Archive)
-	directory, start, count, err := a.readEnd(r, size)
+	start, length, count, err := a.readEnd(r, size)
 	if err != nil {
 		return nil, err
 	}
+	directory := bufio.NewReaderSize(io.NewSectionReader(r, start, length), 64<<10)
 	a.Entries = make([]Entry, 0, min(count, maxEntries))
 	extents := make([]extent, 0, cap(a.Entries))
 	var total int64
-	for directory != "" {
+	for {
+		if _, err := directory.Peek(1); err == io.EOF {
+			break
+		}
 		if len(a.Entries) == maxEntries {
 			return nil, fmt.Errorf("has over %d members, which is the limit", maxEntries)
 		}
 		var e Entry
-		var offset int64
-		if offset, directory, err = e.decode(directory); err != nil {
+		offset, err := e.decode(directory)
+		if err == io.EOF || err == io.ErrUnexpectedEOF {
+			return nil, ErrNotZIP
+		}
+		if err != nil {
 			return nil, err
 		}
 		if err = e.check(); err == nil {
@@ -70,21 +77,21 @@ func Read(r io.ReaderAt, size int64) (*Archive, error) {
 	return a, a.readAround(r, extents, start)
 }
 
-// readEnd returns the directory, where that starts, and how many entries the end says that it has.
-func (a *Archive) readEnd(r io.ReaderAt, size int64) (directory string, start int64, count uint64, err error) {
+// readEnd returns where the directory starts, how long it is, and how many entries the end says that it has.
+func (a *Archive) readEnd(r io.ReaderAt, size int64) (start, directoryLength int64, count uint64, err error) {
 	tail := make([]byte, min(size, end64Size+locatorSize+endSize+full16))
 	if err := splice.ReadFull(r, tail, size-int64(len(tail))); err != nil {
-		return "", 0, 0, err
+		return 0, 0, 0, err
 	}
 	at := bytes.LastIndex(tail[:max(0, len(tail)-endSize+len(endMagic))], []byte(endMagic))
 	if at < 0 || at+endSize+int(le.Uint16(tail[at+20:])) > len(tail) || len(tail)-at-endSize > full16 {
-		return "", 0, 0, ErrNotZIP
+		return 0, 0, 0, ErrNotZIP
 	}
 	a.comment = string(tail[at+endSize:]) // with whatever follows it
 	count = uint64(le.Uint16(tail[at+10:]))
 	length, offset := uint64(le.Uint32(tail[at+12:])), uint64(le.Uint32(tail[at+16:]))
 	if le.Uint16(tail[at+8:]) != uint16(count) { // the count for this part of a split archive
-		return "", 0, 0, ErrNotZIP
+		return 0, 0, 0, ErrNotZIP
 	}
 	if at64 := at - locatorSize - end64Size; at64 >= 0 && bytes.HasPrefix(tail[at64:], []byte(end64Magic)) {
 		at = at64
@@ -92,22 +99,22 @@ func (a *Archive) readEnd(r io.ReaderAt, size int64) (directory string, start in
 	}
 	end := uint64(size) - uint64(len(tail)-at)
 	if length > min(end, maxDirectory) || offset > end-length {
-		return "", 0, 0, ErrNotZIP
+		return 0, 0, 0, ErrNotZIP
 	}
 	start = int64(end - length)
 	a.base = start - int64(offset)
-	var text strings.Builder
-	text.Grow(int(length))
-	_, err = io.Copy(&text, io.NewSectionReader(r, start, int64(length)))
-	return text.String(), start, count, err
+	return start, int64(length), count, nil
 }
 
-// decode reads the first header of a directory. It returns the entry's offset, and the rest of the directory.
-func (e *Entry) decode(directory string) (offset int64, rest string, _ error) {
-	if len(directory) < directorySize || !strings.HasPrefix(directory, directoryMagic) {
-		return 0, "", ErrNotZIP
+// decode reads the next header of a directory, and returns the entry's offset.
+func (e *Entry) decode(directory io.Reader) (offset int64, _ error) {
+	h := make([]byte, directorySize)
+	if _, err := io.ReadFull(directory, h); err != nil {
+		return 0, err
 	}
-	h := []byte(directory[:directorySize])
+	if !bytes.HasPrefix(h, []byte(directoryMagic)) {
+		return 0, ErrNotZIP
+	}
 	e.creator = le.Uint16(h[4:])
 	e.needs = le.Uint16(h[6:])
 	e.flags = le.Uint16(h[8:])
@@ -120,13 +127,12 @@ func (e *Entry) decode(directory string) (offset int64, rest string, _ error) {
 	e.attributes = le.Uint32(h[38:])
 	offset = int64(le.Uint32(h[42:]))
 
-	rest = directory[directorySize:]
 	for i, field := range []*string{&e.Name, &e.extra, &e.comment} {
-		length := int(le.Uint16(h[28+2*i:]))
-		if length > len(rest) {
-			return 0, "", ErrNotZIP
+		text := make([]byte, le.Uint16(h[28+2*i:]))
+		if _, err := io.ReadFull(directory, text); err != nil {
+			return 0, err
 		}
-		*field, rest = rest[:length], rest[length:]
+		*field = string(text)
 	}
 	var large string
 	e.extra, large = takeFields(e.extra, zip64Field)
@@ -135,7 +141,7 @@ func (e *Entry) decode(directory string) (offset int64, rest string, _ error) {
 			*field, large = int64(min(le.Uint64([]byte(large[:8])), 1<<60)), large[8:]
 		}
 	}
-	return offset, rest, nil
+	return offset, nil
 }
 
 func (e *Entry) check() error {
