@@ -43,6 +43,7 @@ func startRegistryIn(t testing.TB, dir string) *testRegistry {
 		"version: 0.1\nstorage: {filesystem: {rootdirectory: "+filepath.Join(dir, "storage")+"}}\nhttp: {net: unix, addr: r.sock, relativeurls: true}\n")
 	server := exec.Command(testkit.Tool(t, "docker-registry"), "serve", "registry.yml")
 	server.Dir = dir
+	server.Env = []string{} // it would take podman's REGISTRY_AUTH_FILE for a setting of its own
 	log, err := server.StderrPipe()
 	if err == nil {
 		err = server.Start()
