@@ -28,10 +28,12 @@ func withRemedy(err error) error {
 	if e, ok := errors.AsType[*thin.OptionError](err); ok {
 		return fmt.Errorf("%w%s", err, remedies[e.Option])
 	}
-	if e, ok := errors.AsType[*bundle.BudgetError](err); ok && e.GPUs > 1 {
-		return fmt.Errorf("%w. Try fewer GPUs, --deep or --compress zstd", err)
-	} else if ok {
-		return fmt.Errorf("%w. Try --deep or --compress zstd", err)
+	if e, ok := errors.AsType[*bundle.BudgetError](err); ok {
+		remedy := "--deep or --compress zstd"
+		if e.GPUs > 1 {
+			remedy = "fewer GPUs, " + remedy
+		}
+		return fmt.Errorf("%w. Try %s", err, remedy)
 	}
 	return withRegistryFlag(err)
 }

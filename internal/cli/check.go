@@ -73,14 +73,14 @@ func printCheck(w io.Writer, r *inspect.CheckReport, verbose bool) {
 		printVerdictTotals(w, r)
 	}
 	printProblems(w, r.Problems, verbose)
-	passed := r.OK && len(r.Files) > 0
-	if passed {
+	switch {
+	case !r.OK:
+		fmt.Fprintln(w)
+	case len(r.Files) > 0:
 		fmt.Fprintf(w, "ok: the check passed for %s\n", phrase.And(r.GPUs))
-	}
-	if passed && !slices.ContainsFunc(r.Files, fallsShort) {
-		return // there is nothing to build
-	}
-	if passed || !r.OK {
+		if !slices.ContainsFunc(r.Files, fallsShort) {
+			return // there is nothing to build
+		}
 		fmt.Fprintln(w)
 	}
 	fmt.Fprintf(w, "To serve %s without JIT, build with %s:\n", phrase.And(r.GPUs), r.Build.Toolkit)
