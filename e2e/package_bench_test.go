@@ -71,7 +71,11 @@ func BenchmarkRecordsUnderManyLayers(b *testing.B) {
 
 // BenchmarkMillionMembers times inspect and verify against thin, on archives of tiny files and one library.
 func BenchmarkMillionMembers(b *testing.B) {
-	const mostMemory = 512 // MiB, for inspect. The others' peaks are only reported.
+	// The aim is 512 MiB. What misses it is held near its present peak, so that it cannot grow unseen.
+	mostMemory := map[string]float64{
+		"thin tar": 512, "inspect tar": 512, "verify tar": 600,
+		"thin zip": 1900, "inspect zip": 512, "verify zip": 1550,
+	}
 	for _, format := range []string{"tar", "zip"} {
 		b.Run(format, func(b *testing.B) {
 			dir := b.TempDir()
@@ -86,8 +90,11 @@ func BenchmarkMillionMembers(b *testing.B) {
 			verify := contender{{cuthin, "verify", input, output, "--arch", "90"}}
 			b.Run("inspect", func(b *testing.B) { race(b, inspect, thin) })
 			b.Run("verify", func(b *testing.B) { race(b, verify, thin) })
-			if peak := inspect.peak(b); peak > mostMemory {
-				b.Errorf("inspect held %.0f MiB, and the bound is %d", peak, mostMemory)
+			for _, command := range []contender{thin, inspect, verify} {
+				name := command[0][1] + " " + format
+				if peak := command.peak(b); peak > mostMemory[name] {
+					b.Errorf("%s held %.0f MiB, and the bound is %.0f", name, peak, mostMemory[name])
+				}
 			}
 		})
 	}
