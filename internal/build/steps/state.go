@@ -30,10 +30,11 @@ func (s stamp) tick() time.Duration {
 	return 10 * time.Millisecond
 }
 
-// A sighting is the first time in a run that a file had its present contents.
-type sighting struct {
+// A version is a file with certain contents, whatever path leads to it. Tools
+// list files under names of their own: gold puts ./ before a version script.
+type version struct {
 	stamp
-	since time.Time
+	sum digest
 }
 
 type file struct {
@@ -58,7 +59,8 @@ type state struct {
 
 	dir     string
 	place   map[string]int
-	current map[int]sighting // the files already looked at in this run
+	current map[int]version       // the files already looked at in this run
+	since   map[version]time.Time // when this run first saw each
 	present map[string]presence
 	changed bool
 }
@@ -68,8 +70,8 @@ func loadState(dir, path string) *state {
 	if data, err := os.ReadFile(path); err == nil && gob.NewDecoder(bytes.NewReader(data)).Decode(s) != nil {
 		s = &state{}
 	}
-	s.dir, s.place, s.current = dir, map[string]int{}, map[int]sighting{}
-	s.present = map[string]presence{}
+	s.dir, s.place, s.present = dir, map[string]int{}, map[string]presence{}
+	s.current, s.since = map[int]version{}, map[version]time.Time{}
 	for i, f := range s.Files {
 		s.place[f.Path] = i
 	}
@@ -111,7 +113,6 @@ func (s *state) look(at int) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", f.Path, err)
 	}
-	old := f.Sum
 	if now != f.Stamp {
 		// A file that changed within the clock's last tick could change again
 		// and keep its stamp.
@@ -125,8 +126,10 @@ func (s *state) look(at int) error {
 			f.Stamp = now
 		}
 	}
-	if seen, ok := s.current[at]; !ok || seen.stamp != now || f.Sum != old {
-		s.current[at] = sighting{now, time.Now()}
+	seen := version{now, f.Sum}
+	s.current[at] = seen
+	if _, ok := s.since[seen]; !ok {
+		s.since[seen] = time.Now()
 	}
 	return nil
 }
@@ -228,7 +231,7 @@ func (s *state) record(step *Step, started time.Time, advice []string) error {
 			return nil
 		}
 		seen := s.current[at]
-		if seen.since.After(started) && seen.Changed > started.Add(-seen.tick()).UnixNano() {
+		if s.since[seen].After(started) && seen.Changed > started.Add(-seen.tick()).UnixNano() {
 			return nil
 		}
 	}

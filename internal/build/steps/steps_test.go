@@ -51,12 +51,15 @@ func TestSameBytesStopAChange(t *testing.T) {
 }
 
 func TestAnEditDuringAStepIsNotLost(t *testing.T) {
-	for _, found := range []string{"as an input", "by the depfile"} {
+	for _, found := range []string{"as an input", "by the depfile", "under both names"} {
 		dir := t.TempDir()
 		in, out := testkit.WriteFile(t, filepath.Join(dir, "in"), "old"), filepath.Join(dir, "out")
 		step := Step{Label: "copy", Outputs: []string{"out"}, Inputs: []string{"in"}}
 		if found == "by the depfile" {
 			step.Inputs, step.Depfile = nil, testkit.WriteFile(t, filepath.Join(dir, "deps"), "out: in\n")
+		}
+		if found == "under both names" {
+			step.Depfile = testkit.WriteFile(t, filepath.Join(dir, "deps"), "out: ./in\n")
 		}
 		step.Func = func(ctx context.Context) error {
 			err := safefile.CopyFile(ctx, in, out)
@@ -69,6 +72,23 @@ func TestAnEditDuringAStepIsNotLost(t *testing.T) {
 		wantRan(t, dir, []Step{step}, "copy")
 		if got := string(testkit.ReadFile(t, out)); got != "new" {
 			t.Errorf("%s: out is %q", found, got)
+		}
+	}
+}
+
+// Tools spell paths in their own ways: gold puts ./ before a version script.
+func TestAFileJustMadeIsKnownByAnyName(t *testing.T) {
+	for _, name := range []string{"./made", "sub/../made", "link", "$PWD/made"} {
+		dir := t.TempDir()
+		if err := errors.Join(os.Mkdir(filepath.Join(dir, "sub"), 0o777), os.Symlink("made", filepath.Join(dir, "link"))); err != nil {
+			t.Fatal(err)
+		}
+		use := Copy(dir, "made", "out")
+		use.Discover = func([]string) (read, sought []string) { return []string{strings.Replace(name, "$PWD", dir, 1)}, nil }
+		all := []Step{Write(dir, "made", []byte("text")), use}
+		wantRan(t, dir, all, "write made", "write out")
+		if ran, err := run(t, dir, all...); err != nil || ran != nil {
+			t.Errorf("listed as %s: a second run ran %q, %v", name, ran, err)
 		}
 	}
 }
