@@ -54,6 +54,8 @@ type outcome struct {
 // more, unless KeepGoing is set, but keeps what the steps already running make.
 // When ctx ends it stops the tools and removes what they were writing.
 func (r Runner) Run(ctx context.Context, all []Step) (err error) {
+	// From then on, a file that was saved before this run cannot pass for one that changed during a step.
+	settled := time.Now().Add(clockTick)
 	ready, err := graph(all)
 	if err != nil {
 		return err
@@ -108,6 +110,7 @@ func (r Runner) Run(ctx context.Context, all []Step) (err error) {
 			}
 			running++
 			go func(n *node, threads int) {
+				time.Sleep(time.Until(settled))
 				started := time.Now()
 				output, err := execute(ctx, r.Dir, n.Step, threads)
 				results <- outcome{n, started, output, err}

@@ -22,12 +22,15 @@ type stamp struct {
 	Inode         uint64
 }
 
+// clockTick is how far the clock that stamps files may lag.
+const clockTick = 10 * time.Millisecond
+
 // tick is how far a file's time may lag. Some file systems count whole seconds.
 func (s stamp) tick() time.Duration {
 	if s.Changed%int64(time.Second) == 0 {
 		return 2 * time.Second
 	}
-	return 10 * time.Millisecond
+	return clockTick
 }
 
 // A version is a file with certain contents, whatever path leads to it. Tools

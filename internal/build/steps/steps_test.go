@@ -93,6 +93,15 @@ func TestAFileJustMadeIsKnownByAnyName(t *testing.T) {
 	}
 }
 
+func TestAFileSavedJustBeforeARunIsNoEditDuringIt(t *testing.T) {
+	dir := t.TempDir()
+	step := Write(dir, "out", nil)
+	step.Depfile = testkit.WriteFile(t, filepath.Join(dir, "deps"), "out: header\n")
+	testkit.WriteFile(t, filepath.Join(dir, "header"), "")
+	wantRan(t, dir, []Step{step}, "write out")
+	wantRan(t, dir, []Step{step})
+}
+
 func TestAFailureLeavesNothingAndKeepsTheRest(t *testing.T) {
 	dir := t.TempDir()
 	bad := Step{
